@@ -46,6 +46,19 @@ def test_top_k_finds_the_best(columns, k, rising):
     assert torch.equal(scores.gather(1, places), values)
 
 
+@pytest.mark.parametrize("columns", [1, 5, 6, 40, 1279, 1280, 5003])
+@pytest.mark.parametrize("levels", [1, 3, 300])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16], ids=str)
+def test_top_k_puts_the_lower_column_first_among_equal_scores(columns, levels, dtype):
+    torch.manual_seed(0)
+    scores = torch.randint(levels, (30, columns)).to(dtype)
+    scores[torch.rand(30, columns) < torch.linspace(0, 1, 30)[:, None]] = -torch.inf
+    expected = scores.sort(descending=True, stable=True)
+    values, places = top_k(scores, 5)
+    assert torch.equal(values, expected.values[:, :5])
+    assert torch.equal(places, expected.indices[:, :5])
+
+
 @pytest.mark.parametrize("kept", [0, 2**26], ids=["recomputed", "kept"])
 @pytest.mark.parametrize("rows", [1, 128, 300])
 def test_log_sum_exp_leaves_out_the_excluded(monkeypatch, kept, rows):
