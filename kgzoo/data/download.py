@@ -3,11 +3,15 @@
 import hashlib
 import sys
 from pathlib import Path
+from typing import Any
 
 from kgzoo.data.catalogue import Entry
 from kgzoo.errors import KgzooError
 
 TIMEOUT_SECONDS = 30
+# pooch waits 1, 2 and 3 seconds before them.
+RETRIES = 3
+_ASK_AGAIN_LATER = (408, 429)
 
 
 def fetch(entry: Entry) -> Path:
@@ -35,10 +39,11 @@ def _download(entry: Entry, name: str) -> None:
     print(f"Downloading {entry.name}/{name} ({entry.credit})", file=sys.stderr)
     # Asked for unpacked, so that the progress bar's total is the file's size.
     downloader = pooch.HTTPDownloader(
-        progressbar=True, timeout=TIMEOUT_SECONDS, headers={"Accept-Encoding": "identity"}
+        progressbar=True, timeout=TIMEOUT_SECONDS, headers={"Accept-Encoding": "identity"}, hooks={"response": _refused}
     )
+    publisher = pooch.Pooch(entry.folder, f"{entry.url}/", dict(entry.files), retry_if_failed=RETRIES)
     try:
-        pooch.retrieve(f"{entry.url}/{name}", entry.files[name], fname=name, path=entry.folder, downloader=downloader)
+        publisher.fetch(name, downloader=downloader)
     except (OSError, ValueError) as error:
         reason = "its checksum is not the published one" if type(error) is ValueError else _reason(error)
         wanted = "".join(f"\n  {entry.url}/{each}" for each in entry.missing)
@@ -46,6 +51,12 @@ def _download(entry: Entry, name: str) -> None:
             f"Could not download {name} of {entry.name}: {reason}. Try again, or put these files in {entry.folder} "
             f"yourself (KGZOO_DATA moves that folder):{wanted}"
         ) from error
+
+
+def _refused(response: Any, **_options: Any) -> None:
+    """A refusal would only be repeated, so it gets an error that pooch does not retry."""
+    if 400 <= response.status_code < 500 and response.status_code not in _ASK_AGAIN_LATER:
+        raise OSError(None, f"the server answered {response.status_code}")
 
 
 def _reason(error: Exception) -> str:

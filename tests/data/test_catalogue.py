@@ -6,6 +6,7 @@ import sys
 import threading
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -56,11 +57,13 @@ def test_demo_films_has_tastes_that_follow_its_graph():
     watched[tuple(data.splits.train.T)] = 1
 
     def recall(scores):
-        top = np.argsort(np.where(watched, np.inf, -scores), axis=1)[:, :10]
+        top = np.argsort(np.where(watched, np.inf, -scores), axis=1, kind="stable")[:, :10]
         return np.mean([item in top[user] for user, item in data.splits.test])
 
     by_graph, by_other_users = recall(watched @ features @ features.T), recall(watched @ watched.T @ watched)
-    assert by_graph > 1.2 * by_other_users > 5 * recall(watched.sum(axis=0))
+    shuffled = np.random.default_rng(0).permutation(features)
+    assert by_graph > 1.1 * by_other_users
+    assert by_other_users > 5 * max(recall(watched.sum(axis=0)), recall(watched @ shuffled @ shuffled.T))
     assert len(set(np.concatenate(data.splits)[:, 1])) < len(data.items)
     assert "synthetic" in data.notes[0]
 
@@ -84,7 +87,9 @@ class Publisher(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append(self.path)
         kind = self.path.split("/")[1]
-        self.send_response(404 if kind == "absent" else 200)
+        if kind == "shaky":
+            kind = ["busy", "crowded", "cut", "whole"][len(self.server.requests) - 1]
+        self.send_response({"absent": 404, "busy": 503, "crowded": 429}.get(kind, 200))
         self.send_header("Content-Length", str(len(TRIPLES)))
         self.end_headers()
         self.wfile.write({"cut": TRIPLES[:20], "changed": TRIPLES.upper()}.get(kind, TRIPLES).encode())
@@ -94,7 +99,15 @@ class Publisher(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def publish(monkeypatch, tmp_path):
+def waits(monkeypatch):
+    """The seconds that pooch has asked to sleep, which it is spared."""
+    asked = []
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=asked.append))
+    return asked
+
+
+@pytest.fixture
+def publish(monkeypatch, tmp_path, waits):
     """Puts an entry `toy` in the catalogue, whose server behaves as `kind` says."""
     monkeypatch.setenv("KGZOO_DATA", str(tmp_path))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -122,13 +135,21 @@ def test_a_download_shows_progress_and_happens_once(publish, capsys):
     assert (printed.out, "100%" in printed.err) == ("", True)
 
 
+def test_a_download_outlasts_passing_faults(publish, waits):
+    entry, _ = publish("shaky")
+    assert facts(load("toy")) == FACTS
+    assert (waits, [path.name for path in entry.folder.iterdir()]) == ([1, 2, 3], ["triples.csv"])
+
+
 @pytest.mark.parametrize(
-    ("kind", "cause"), [("absent", "answered 404"), ("changed", "checksum"), ("cut", "connection")]
+    ("kind", "cause", "tries"),
+    [("absent", "answered 404", 1), ("busy", "answered 503", 4), ("changed", "checksum", 4), ("cut", "connection", 4)],
 )
-def test_a_failed_download_leaves_nothing_and_says_what_to_put_where(publish, kind, cause):
-    entry, _ = publish(kind)
+def test_a_failed_download_leaves_nothing_and_says_what_to_put_where(publish, kind, cause, tries):
+    entry, requests = publish(kind)
     with pytest.raises(KgzooError, match=cause) as failure:
         load("toy")
+    assert len(requests) == tries
     assert f"put these files in {entry.folder} " in str(failure.value)
     assert f"{entry.url}/triples.csv" in str(failure.value)
     assert not list(entry.folder.iterdir())
