@@ -6,8 +6,9 @@ import gc
 import os
 import sys
 from importlib import import_module
+from typing import Any
 
-from kgzoo.cli.printing import say
+from kgzoo.cli.printing import say, set_up_streams
 from kgzoo.errors import KgzooError
 from kgzoo.importing import imported
 
@@ -29,6 +30,8 @@ def main(arguments: list[str] | None = None) -> int:
     if not arguments or arguments[0] not in COMMANDS:
         _overview().parse_args(arguments[:1] or ["--help"])
     module, function = COMMANDS[arguments[0]][0].split(".")
+    trains = module == "training"
+    set_up_streams(outlast_reader=trains and own_process)
     try:
         command = getattr(imported(f"kgzoo.cli.{module}"), function)
         if own_process:
@@ -38,6 +41,8 @@ def main(arguments: list[str] | None = None) -> int:
         command(arguments[1:])
         sys.stdout.flush()
     except BrokenPipeError:
+        if trains:
+            return 1
         # The reader has gone, as after `| head`. Python would complain again while flushing at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (KgzooError, OSError) as error:
@@ -50,6 +55,7 @@ def main(arguments: list[str] | None = None) -> int:
 
 def command_parser(name: str, formats: tuple[str, ...] = ("table", "csv", "json")) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog=f"kgzoo {name}", description=f"{COMMANDS[name][1].capitalize()}.")
+    parser.register("action", None, _Once)
     if formats:
         parser.add_argument("--format", choices=formats, default=formats[0], help="how to print the result")
     return parser
@@ -64,6 +70,18 @@ def _overview() -> argparse.ArgumentParser:
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)
     return parser
+
+
+class _Once(argparse.Action):
+    """Stores a flag's value. A second one would silently replace the first."""
+
+    given = False
+
+    def __call__(self, parser: Any, options: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        if self.given:
+            raise KgzooError(f"{flag} is given twice, and takes one value. Run `{parser.prog}` once for each.")
+        self.given = True
+        setattr(options, self.dest, value)
 
 
 class _Version(argparse.Action):

@@ -1,6 +1,7 @@
 """Data goes to standard output, and everything else to standard error."""
 
 import csv
+import io
 import json
 import sys
 from collections.abc import Iterable, Sequence
@@ -8,11 +9,42 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from kgzoo.text import for_spreadsheet, for_terminal
+from kgzoo.text import for_spreadsheet, for_terminal, say
+
+__all__ = ["print_figures", "print_frame", "print_json", "print_rows", "say", "set_up_streams"]
 
 
-def say(message: str) -> None:
-    print("\n".join(map(for_terminal, message.split("\n"))), file=sys.stderr)
+def set_up_streams(outlast_reader: bool) -> None:
+    """Files and pipes get UTF-8, which holds every name. A terminal spells out what its own encoding lacks.
+
+    With `outlast_reader`, output is dropped once its reader has gone, as after `| head`, and the work goes on.
+    """
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if not isinstance(stream, io.TextIOWrapper):
+            continue
+        if stream.isatty():
+            stream.reconfigure(errors="backslashreplace")
+            continue
+        if outlast_reader:
+            stream = io.TextIOWrapper(io.BufferedWriter(_Pipe(stream.fileno(), "w", False)), line_buffering=True)
+            setattr(sys, name, stream)
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+class _Pipe(io.FileIO):
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except BrokenPipeError:
+            return len(content)
+
+
+class _CsvLines:
+    """`csv` quotes a carriage return only if its own rows end with one, so they do until they are printed."""
+
+    def write(self, row: str) -> None:
+        sys.stdout.write(f"{row[:-2]}\n")
 
 
 def print_json(content: Any) -> None:
@@ -30,7 +62,7 @@ def print_rows(header: Sequence[str], rows: Iterable[Sequence[Any]], form: str =
     if form == "json":
         print_json([dict(zip(header, row, strict=True)) for row in rows])
     elif form == "csv":
-        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer = csv.writer(_CsvLines(), lineterminator="\r\n")
         writer.writerow(header)
         writer.writerows([for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     else:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from kgzoo.cli.main import command_parser
 from kgzoo.cli.printing import print_figures, print_frame, say
+from kgzoo.data.options import DataOptions
+from kgzoo.data.tables.text import read_text
 from kgzoo.errors import KgzooError
 from kgzoo.runs.predict import PARTS
 from kgzoo.runs.run import Run, load
@@ -79,10 +81,7 @@ def _ranking_options(options: argparse.Namespace) -> dict:
 
 
 def _read_ids(path: Path) -> list[str]:
-    try:
-        ids = [line.strip() for line in path.read_text(encoding="utf-8-sig").split("\n") if line.strip()]
-    except UnicodeDecodeError as error:
-        raise KgzooError(f"{path} is not UTF-8 text. Save it as UTF-8, with one id a line.") from error
+    ids = [line.strip() for line in read_text(path, DataOptions()).decode().split("\n") if line.strip()]
     if not ids:
         raise KgzooError(f"{path} lists no candidates. Write one id a line.")
     return ids

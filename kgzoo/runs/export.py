@@ -18,8 +18,8 @@ ABOUT = "export.json"
 def export(run: Any, folder: Path) -> str:
     """Write NAME.npy and NAME.csv for each table, and return a sentence on how they give the model's scores."""
     tables, scoring = _tables(run)
-    taken = [path.name for name in tables for path in (folder / f"{name}.npy", folder / f"{name}.csv") if path.exists()]
-    if taken:
+    files = [*(f"{name}.{suffix}" for name in tables for suffix in ("npy", "csv")), ABOUT]
+    if taken := [name for name in files if (folder / name).exists()]:
         raise KgzooError(f"{folder} already has {', '.join(taken)}. Nothing is overwritten, so choose another folder.")
     folder.mkdir(parents=True, exist_ok=True)
     ids = {}

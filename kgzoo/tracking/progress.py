@@ -20,12 +20,13 @@ class StageProgress(ProgressBar):
         self.bars.disable = not console.is_terminal
         self.bars.start()
         self._stage: int | None = None
-        self._shown: dict[str, float] = {}
+        self._validated: tuple[int, str] | None = None
 
     def on_train_epoch_start(self, trainer: Trainer, task: Any) -> None:
         schedule = task.schedule
         if schedule.index != self._stage:
-            self._stage, self._length, self._done, self._shown = schedule.index, schedule.length, schedule.epoch, {}
+            self._stage, self._length, self._done = schedule.index, schedule.length, schedule.epoch
+            self._validated = None
             self._bar = self.bars.add_task(task.stage.name, total=self._length, completed=self._done, figures="")
             self._steps_an_epoch = 0
         self._steps = 0
@@ -37,11 +38,15 @@ class StageProgress(ProgressBar):
 
     def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
         row, self._done, self._steps_an_epoch = task.schedule.history[-1], self._done + 1, self._steps
-        self._shown |= {name: value for name, value in row.items() if name == "train/loss" or name.startswith("val/")}
-        figures = "  ".join(f"{name} {value:.4f}" for name, value in self._shown.items())
+        if validated := _figures(row, "val/"):
+            self._validated = self._done, validated
+        elif self._validated:
+            validated = f"{self._validated[1]} (epoch {self._validated[0]})"
+        figures = f"{_figures(row, 'train/loss')}  {validated}".strip()
         self.bars.update(self._bar, completed=self._done, figures=figures)
         if self.bars.disable and figures and self._done % max(1, self._length // _LINES_A_STAGE) == 0:
             self.bars.console.out(f"{row['stage']}: epoch {self._done}/{self._length}  {figures}")
+            self._validated = None  # A log keeps its lines, so it has each figure once.
 
     def teardown(self, *_args: Any, **_kwargs: Any) -> None:
         if hasattr(self, "bars") and not self.bars.disable:
@@ -51,3 +56,7 @@ class StageProgress(ProgressBar):
 
     def disable(self) -> None:
         """Other processes than the first are silenced through their console."""
+
+
+def _figures(row: dict[str, Any], prefix: str) -> str:
+    return "  ".join(f"{name} {value:.4f}" for name, value in row.items() if name.startswith(prefix))

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 
@@ -66,8 +67,9 @@ def test_only_formulas_are_escaped(cell, escaped):
     assert for_spreadsheet(cell) == "'" * escaped + cell
 
 
-def test_a_candidates_file_as_windows_saves_it(run, output, tmp_path):
-    (tmp_path / "ids.txt").write_bytes(b"\xef\xbb\xbfi2\r\n\r\n i3 \r\n")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_candidates_file_as_windows_saves_it(run, output, tmp_path, encoding):
+    (tmp_path / "ids.txt").write_bytes("i2\r\n\r\n i3 \r\n".encode(encoding))
     text = output("recommend", run, "--history", "i0", "--candidates", tmp_path / "ids.txt", "--format", "json")
     assert {record["item"] for record in json.loads(text)} == {"i2", "i3"}
 
@@ -78,6 +80,14 @@ def test_explain_and_export(run, output, tmp_path):
     assert records[0]["steps"][-1]["to"] == "i4"
     output("export", run, "--to", tmp_path)
     assert len(pd.read_csv(tmp_path / "users.csv")) == 48
+
+
+def test_an_export_replaces_no_file(run, fit, tmp_path):
+    kgzoo.load(run).export(tmp_path)
+    before = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(kgzoo.KgzooError, match=r"already has export\.json"):
+        fit("TransE", "demo-graph", epochs=1).export(tmp_path)
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
 def test_predict(fit, output):
@@ -159,6 +169,12 @@ def test_flags_override_a_recipe_on_either_side(capsys):
         ("recommend nowhere", "no run folder"),
         ("recommend RUN --user u99x", "Nearest"),
         ("recommend RUN --candidates missing.txt", "missing.txt"),
+        ("recommend RUN -k 1 -k 2", "-k is given twice"),
+        ("recommend RUN --candidates a.txt --candidates b.txt", "--candidates is given twice"),
+        ("predict RUN --head a --relation r --head=b", "--head is given twice"),
+        ("explain RUN --user u1 --item i1 --item i2", "--item is given twice"),
+        ("export RUN --to a --to b", "--to is given twice"),
+        ("test RUN --format csv --format json", "--format is given twice"),
         ("explain RUN --user u1", "a user and an item"),
         ("check nowhere", "not a folder"),
     ],
@@ -181,3 +197,56 @@ def test_starts_without_torch(run, command):
     )
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.returncode, "kgzoo.cli.main" in imported, "torch" in imported) == (0, True, False)
+
+
+AWKWARD = ["tea\r=2*3", "two\nlines", 'a "b", c', "Łódź 茶 🍵"]
+
+
+@pytest.fixture(scope="module")
+def awkward(fit):
+    rows = pd.DataFrame([(f"u{user}", item) for user in range(3) for item in AWKWARD], columns=["user", "item"])
+    return fit("MF", rows, epochs=1, dim=4, data_options={"valid_fraction": 0.0, "test_fraction": 0.0})
+
+
+def command(*arguments, **variables):
+    return {"args": [sys.executable, "-m", "kgzoo", *map(str, arguments)], "env": os.environ | variables}
+
+
+@pytest.mark.parametrize("form", ["csv", "json", "table"])
+def test_names_come_out_whole_in_any_locale(awkward, form):
+    query = ["recommend", awkward.path, "--user", "u0", "--include-known", "--format", form]
+    text = subprocess.check_output(**command(*query, PYTHONIOENCODING="ascii")).decode()
+    if form == "table":
+        assert (AWKWARD[-1] in text, len(text.splitlines())) == (True, 2 + len(AWKWARD))
+    else:
+        records = json.loads(text) if form == "json" else csv.DictReader(io.StringIO(text, newline=""))
+        assert sorted(record["item"] for record in records) == sorted(AWKWARD)
+
+
+def test_names_come_out_whole_in_a_message_and_in_an_export(awkward, tmp_path):
+    query = command("recommend", awkward.path, "--user", "Żaneta", PYTHONIOENCODING="ascii")
+    assert "'Żaneta'" in subprocess.run(**query, capture_output=True).stderr.decode()
+    awkward.export(tmp_path)
+    with (tmp_path / "items.csv").open(encoding="utf-8", newline="") as file:
+        assert sorted(row["id"] for row in csv.DictReader(file)) == sorted(AWKWARD)
+
+
+def test_a_fit_outlasts_the_reader_of_its_output(source, tmp_path):
+    flags = ["--model", "MF", "--model.epochs", 3, "--trainer.enable_model_summary", "true", "--wandb", "disabled"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    for arguments in (["fit", *flags, "--data.source", source, "--out", tmp_path], ["recommend", tmp_path]):
+        assert subprocess.run(**command(*arguments), stdout=writer, stderr=writer).returncode == 0
+    os.close(writer)
+    assert len(kgzoo.load(tmp_path).details["history"]) == 3
+
+
+def test_a_log_has_each_validation_figure_once_and_with_its_epoch(fit, capsys):
+    run = fit("TransE", "demo-graph", epochs=20, check_every=7, width=8, trainer={"enable_progress_bar": True})
+    figures = [row.get("val/mrr") for row in run.details["history"]]
+    lines = [line.split("  ") for line in capsys.readouterr().err.splitlines() if "val/" in line]
+    assert [(line[0], line[2]) for line in lines] == [
+        ("train: epoch 8/20", f"val/mrr {figures[6]:.4f} (epoch 7)"),
+        ("train: epoch 14/20", f"val/mrr {figures[13]:.4f}"),
+        ("train: epoch 20/20", f"val/mrr {figures[19]:.4f}"),
+    ]
