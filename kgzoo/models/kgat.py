@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any, Literal
 
 import torch
@@ -142,9 +142,16 @@ class KGAT(VectorRecommender):
 
     def batches(self, generator: torch.Generator) -> Iterator[Any]:
         yield from super().batches(generator)
-        if self.stage.name != _WARM_START and self.graph.adjacency.num_edges:
-            ranking_steps = -(-len(self.pairs) // self.batch_size)
-            yield from ["transr"] * (ranking_steps if self.transr_steps is None else self.transr_steps)
+        yield from self._transr_batches(-(-len(self.pairs) // self.batch_size))
+
+    def first_batches(self, generator: torch.Generator, count: int) -> Iterator[Any]:
+        ranking = list(islice((batch for batch in self.batches(generator) if not isinstance(batch, str)), count))
+        return iter([*ranking, *self._transr_batches(len(ranking))])
+
+    def _transr_batches(self, ranking_steps: int) -> list[str]:
+        if self.stage.name == _WARM_START or not self.graph.adjacency.num_edges:
+            return []
+        return ["transr"] * (ranking_steps if self.transr_steps is None else self.transr_steps)
 
     def loss(self, batch: Any) -> dict[str, Tensor]:
         return {"transr": self.transr_loss()} if isinstance(batch, str) else self.ranking_loss(batch)

@@ -1,6 +1,5 @@
 """`kgzoo.fit`: the command `kgzoo fit`, from Python."""
 
-import sys
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal
@@ -10,9 +9,11 @@ import pandas as pd
 
 from kgzoo.data.loading import DataSource
 from kgzoo.errors import KgzooError
+from kgzoo.runs.classes import import_path
 from kgzoo.runs.config import FitConfig
 from kgzoo.runs.run import Run
 from kgzoo.runs.training import Fit
+from kgzoo.text import say
 
 
 def fit(
@@ -46,7 +47,7 @@ def fit(
         **settings: The `--model.*` flags, such as `epochs=10`.
     """
     if isinstance(model, type):
-        model = f"{model.__module__}.{model.__qualname__}"
+        model = import_path(model)
     paths = {"resume": resume, "recipe": recipe, "config": config, "model": model, "out": out}
     flags = [f"--{name}={fspath(value)}" for name, value in paths.items() if value is not None]
     by_name = isinstance(data, str | PathLike)
@@ -66,7 +67,7 @@ def fit(
         "trainer": ({"enable_progress_bar": False} if quiet else {}) | (trainer or {}),
     }
     parsed = FitConfig(flags, {name: value for name, value in overrides.items() if value not in (None, {})})
-    return Fit(parsed, lambda note: None if quiet else print(note, file=sys.stderr), None if by_name else data)()  # type: ignore[return-value]
+    return Fit(parsed, (lambda _note: None) if quiet else say, None if by_name else data)()  # type: ignore[return-value]
 
 
 def _plain(value: Any) -> Any:

@@ -33,7 +33,10 @@ class AtomicCheckpointIO(TorchCheckpointIO):
 
 
 class LastCheckpoint(Checkpoint):
-    """Saves after an epoch whenever that costs about 3% of the time or less, and always after the last."""
+    """Saves after an epoch whenever that costs about 3% of the time or less, and always after the last.
+
+    An epoch that was cut short is never saved, so a fit that goes on with a higher limit trains it whole.
+    """
 
     def __init__(self, folder: RunFolder, progress: dict[str, Any], enabled: bool) -> None:
         self.path, self.progress, self.enabled = folder.path / CHECKPOINT, progress, enabled
@@ -42,12 +45,13 @@ class LastCheckpoint(Checkpoint):
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
         self._since = time.perf_counter()
 
-    def on_train_epoch_end(self, trainer: Trainer, task: LightningModule) -> None:
+    def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
         now = time.perf_counter()
         self.progress["seconds"] += now - self._since
         self._since = now
         last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
-        if self.enabled and trainer.strategy.broadcast(now >= self._due or last):
+        last = last or trainer.global_step == trainer.max_steps
+        if self.enabled and task.schedule.cut_at is None and trainer.strategy.broadcast(now >= self._due or last):
             trainer.save_checkpoint(self.path, weights_only=False)
             self._due = now + _TRAINING_PER_SAVING * (time.perf_counter() - now)
 

@@ -92,14 +92,15 @@ class FitConfig(LightningCLI):
             raise KgzooError(f"Name a model with --model, or a recipe with --recipe. Models: {', '.join(MODELS)}.")
 
     def _set_seed(self) -> None:
-        """Settle the seed, which `Fit` applies. `true` draws one, and the saved config then holds it."""
-        if isinstance(self.config.seed_everything, bool):
+        """Settle the seed, which `Fit` applies. `true` and `false` draw one, and the saved config then holds it."""
+        self.seed_is_drawn = isinstance(self.config.seed_everything, bool | None)
+        if self.seed_is_drawn:
             self.config.seed_everything = secrets.randbelow(2**32)
         elif not 0 <= self.config.seed_everything < 2**32:
             raise KgzooError(f"--seed_everything must be from 0 to {2**32 - 1}, not {self.config.seed_everything}.")
 
     def instantiate_classes(self) -> None:
-        """Left to `new_model` and `new_trainer`, since a refit needs two of each."""
+        """Left to `new_model` and `trainer_arguments`, since a refit needs two of each."""
 
     @cached_property
     def saved(self) -> dict[str, Any]:
@@ -115,6 +116,14 @@ class FitConfig(LightningCLI):
                 settings["data"][name] = str(Path(value).expanduser().absolute())
         return {name: value for name, value in settings.items() if name not in _PER_INVOCATION}
 
+    def changes_from(self, earlier: "FitConfig") -> list[str]:
+        """The flags that differ from an earlier fit's, but for what only says how to show or send the progress."""
+        before, now = _flat(earlier.saved), _flat(self.saved)
+        if now["wandb"] == "online":  # No config holds that.
+            now["wandb"] = "offline"
+        now.pop("trainer.enable_progress_bar")
+        return [f"--{name}" for name, value in now.items() if before.get(name) != value]
+
     def new_model(self) -> Task:
         chosen = self.config.model
         module, _, name = chosen.class_path.rpartition(".")
@@ -123,12 +132,16 @@ class FitConfig(LightningCLI):
             **chosen.get("init_args", {}), **chosen.get("dict_kwargs", {})
         )
 
-    def new_trainer(self, callbacks: list[Any], **changes: Any) -> Trainer:
+    def trainer_arguments(self) -> dict[str, Any]:
+        """The `--trainer.*` flags, with new objects for those that name a class."""
         without_model = self.config.clone()
         without_model.model = None
-        return self._instantiate_trainer(
-            {**self.parser.instantiate_classes(without_model).trainer, **changes}, callbacks
-        )
+        return {**self.parser.instantiate_classes(without_model).trainer}
+
+
+def _flat(settings: dict[str, Any]) -> dict[str, Any]:
+    groups = {f"{group}.{name}": value for group in ("data", "trainer") for name, value in settings[group].items()}
+    return {name: value for name, value in settings.items() if name not in ("data", "trainer")} | groups
 
 
 def _import_models_for(flags: list[str]) -> None:

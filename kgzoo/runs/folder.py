@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import re
 import secrets
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
 from os import PathLike
@@ -14,12 +16,23 @@ from typing import Any
 from kgzoo.errors import KgzooError
 from kgzoo.files import write_text
 
-FORMAT = 1
+FORMAT = 2
 CONFIG, METRICS, REPORT, CHECKPOINT = "config.yaml", "metrics.json", "report.html", "last.ckpt"
 MANIFEST, STARTED, MODEL = "run.json", "started.json", "model"
 WEIGHTS, VECTORS, DETAILS = "weights.safetensors", "vectors.safetensors", "details.json"
 MIXTURES, TRIPLES, ATTENTION = "mixtures.safetensors", "triples.safetensors", "attention.safetensors"
 NOT_DATA = {WEIGHTS, VECTORS, DETAILS, MIXTURES, TRIPLES, ATTENTION}
+_DATA, _USERS = "data.safetensors", "users.arrow"
+_OWN_FILES = (CONFIG, METRICS, REPORT, CHECKPOINT, MANIFEST, STARTED)
+_WANDB_FILES = ("run-*", "offline-run-*", "latest-run", "debug*.log")
+_SCRATCH = re.compile(r"\.(.+)\.\d+\.part")
+# What each file must hold. Any other key may be added.
+_TYPES: dict[str, dict[str, Any]] = {
+    MANIFEST: {"format": int},
+    METRICS: {"fit_seconds": int | float},
+    STARTED: {"model": dict, "seed_everything": int, "refit": bool, "trainer.max_epochs": int | None, "data": str},
+}
+_MANIFEST_TYPES = {"task": str, "model": str, "settings": dict, "refit": bool, "files": dict}
 
 
 class RunFolder:
@@ -51,14 +64,19 @@ class RunFolder:
         self.write_json(STARTED, fixed)
 
     def release(self) -> None:
-        """Empty the folder again, as `claim` found it."""
-        for path in self.path.iterdir():
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        """Take away what a fit has written before it has a checkpoint. Whatever else has come meanwhile stays."""
+        logs = [path for pattern in _WANDB_FILES for path in self.path.glob(f"wandb/{pattern}")]
+        for path in (self.path / STARTED, self.path / CONFIG, *logs):
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+        for folder in (self.model, self.path / "wandb"):
+            with suppress(OSError):
+                folder.rmdir()
 
     def require_started_with(self, fixed: dict[str, Any]) -> None:
         started, again = self.read_json(STARTED), f"start a new run with --config {self.path / CONFIG}"
         # A model may have gained settings since an earlier kgzoo started the run.
-        if isinstance(model := started.get("model"), dict) and "init_args" in model:
+        if "init_args" in (model := started["model"]):
+            self._require_types(STARTED, model, {"init_args": dict})
             model["init_args"] = fixed["model"].get("init_args", {}) | model["init_args"]
         for name in (name for name, value in fixed.items() if started.get(name) != value):
             if name == "data":
@@ -68,8 +86,10 @@ class RunFolder:
     def tidy(self) -> None:
         """Clear away what a killed fit was writing. Some stores also drop empty folders."""
         self.model.mkdir(exist_ok=True)
-        for leftover in self.path.rglob(".*.part"):
-            leftover.unlink()
+        for path in (*self.path.iterdir(), *self.model.iterdir()):
+            scratch = _SCRATCH.fullmatch(path.name)
+            if scratch and (path.parent == self.model or scratch[1] in _OWN_FILES):
+                path.unlink()
 
     def existing(self, name: str) -> Path:
         if not self.path.is_dir():
@@ -84,31 +104,46 @@ class RunFolder:
         path = self.existing(name)
         try:
             content = json.loads(path.read_bytes())
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise self.damaged(name) from error
         if not isinstance(content, dict):
             raise self.damaged(name)
+        figures = [key for key in content if key.startswith(("val/", "test/"))] if name == METRICS else []
+        self._require_types(name, content, _TYPES.get(name, {}) | dict.fromkeys(figures, int | float))
         return content
+
+    def _require_types(self, name: str, content: dict[str, Any], types: dict[str, Any]) -> None:
+        for key, kind in types.items():
+            if key not in content:
+                raise self.damaged(name, f"it has no {key!r}")
+            if not isinstance(content[key], kind) or isinstance(content[key], bool) != (kind is bool):
+                raise self.damaged(name, f"{key!r} cannot be {content[key]!r:.60}")
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:
         write_text(self.path / name, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
     def seal(self, about: dict[str, Any]) -> None:
-        checksums = {path.name: _checksum(path) for path in sorted(self.model.glob("[!.]*"))}
-        self.write_json(MANIFEST, {"format": FORMAT, **about, "files": checksums})
+        checksums = {path.name: _checksum(path) for path in sorted(self.model.glob("[!.]*")) if path.is_file()}
+        bundled = {"class": f"kgzoo.models.{about['model']}"}
+        self.write_json(MANIFEST, {"format": FORMAT, **bundled, **about, "files": checksums})
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
         manifest = self.read_json(MANIFEST)
-        version = manifest.get("format")
-        if isinstance(version, int) and version > FORMAT:
+        if (version := manifest["format"]) > FORMAT:
             raise KgzooError(f"{self.path} has format {version}, and this kgzoo reads up to {FORMAT}. Upgrade kgzoo.")
-        if version != FORMAT or not {"task", "model", "settings", "refit", "files"} <= manifest.keys():
-            raise self.damaged(MANIFEST)
+        if version < 1:
+            raise self.damaged(MANIFEST, f"there is no format {version}")
+        self._require_types(MANIFEST, manifest, _MANIFEST_TYPES | ({"class": str} if version > 1 else {}))
+        files = manifest["files"]
+        self._require_types(MANIFEST, files, dict.fromkeys([_DATA, WEIGHTS, *files], str))
+        if manifest["task"] != ("recommendation" if _USERS in files else "link"):
+            raise self.damaged(MANIFEST, f"its files are not those of the task {manifest['task']!r}")
         return manifest
 
     def verify(self, names: Iterable[str]) -> None:
         for name in names:
+            self._require_types(MANIFEST, self.manifest["files"], {name: str})
             if _checksum(self.existing(f"{MODEL}/{Path(name).name}")) != self.manifest["files"][name]:
                 raise self.damaged(f"{MODEL}/{name}")
 
@@ -121,8 +156,9 @@ class RunFolder:
         self.verify([name])
         return load_file(self.model / name)
 
-    def damaged(self, name: str) -> KgzooError:
-        return KgzooError(f"{self.path / name} is damaged. Restore the run folder from a copy, or fit it again.")
+    def damaged(self, name: str, reason: str | None = None) -> KgzooError:
+        fault = f"{self.path / name} is damaged{f': {reason}' if reason else ''}"
+        return KgzooError(f"{fault}. Restore the run folder from a copy, or fit it again.")
 
 
 def _checksum(path: Path) -> str:

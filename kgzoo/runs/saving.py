@@ -1,17 +1,15 @@
 """A trained model's weights, to and from a run folder."""
 
-from typing import Any
-
 from safetensors.numpy import save as save_arrays
 from safetensors.torch import load_file, save
 
-from kgzoo import models
 from kgzoo.data import storage
 from kgzoo.data.dataset import Dataset
 from kgzoo.errors import KgzooError
 from kgzoo.files import write_bytes
+from kgzoo.runs.classes import saved_class
 from kgzoo.runs.final_arrays import final_arrays
-from kgzoo.runs.folder import WEIGHTS, RunFolder
+from kgzoo.runs.folder import MANIFEST, WEIGHTS, RunFolder
 from kgzoo.tasks.base import Task
 
 
@@ -26,21 +24,13 @@ def save_model(model: Task, folder: RunFolder) -> None:
 
 def restore_model(folder: RunFolder, data: Dataset) -> Task:
     folder.verify([WEIGHTS])
+    kind, weights = saved_class(folder), load_file(folder.model / WEIGHTS)
     try:
-        model = _model_class(folder.manifest["model"])(**folder.manifest["settings"])
-    except TypeError as error:
-        raise KgzooError(f"{folder.path} has a setting that this kgzoo lacks ({error}). Upgrade kgzoo.") from error
-    model.attach(data).load_state_dict(load_file(folder.model / WEIGHTS))
+        model = kind(**folder.manifest["settings"])
+        model.attach(data).load_state_dict(weights)
+    except (TypeError, ValueError, RuntimeError, LookupError, AttributeError, ArithmeticError) as error:
+        raise KgzooError(
+            f"The settings in {folder.path / MANIFEST} do not give a {kind.__name__} that takes the saved weights "
+            f"({' '.join(str(error).split()):.200}). Restore that file if it was edited, or else upgrade kgzoo."
+        ) from error
     return model.eval().requires_grad_(False)
-
-
-def _model_class(name: str) -> Any:
-    """Looks only among classes that are imported already, so that a run folder cannot make us import anything."""
-    if name in models.__all__:
-        return getattr(models, name)
-    waiting = [Task]
-    while waiting:
-        if (candidate := waiting.pop()).__name__ == name:
-            return candidate
-        waiting += candidate.__subclasses__()
-    raise KgzooError(f"This run's model, {name}, is not part of kgzoo. Import its class before calling kgzoo.load.")

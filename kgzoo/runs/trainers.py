@@ -1,72 +1,74 @@
-"""Lightning's Trainer as a fit needs it: where it runs, what it refuses, and how it ends."""
+"""Lightning's Trainer as a fit needs it: what it is given, and how it ends."""
 
+import copy
 import logging
-import os
 import signal
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import torch
 from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint, ProgressBar, Timer
+from pytorch_lightning.plugins import CheckpointIO
 from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from kgzoo.errors import KgzooError
 from kgzoo.runs.checkpoints import AtomicCheckpointIO
 from kgzoo.runs.config import FitConfig
+from kgzoo.runs.processes import placed, without_lightnings_slurm
+from kgzoo.runs.trainer_flags import refuse_flags, refuse_trainer
+from kgzoo.tasks.schedule import UntrainedWarning
 from kgzoo.tracking.progress import StageProgress
 
-ONE_PROCESS = {"devices": 1, "num_nodes": 1, "strategy": "auto"}
+# What Lightning's parts have to say is asked for by a flag, unlike the Trainer's own chatter.
+_LOG_LEVELS = {
+    "pytorch_lightning": logging.WARNING,
+    "lightning_fabric": logging.WARNING,
+    "pytorch_lightning.callbacks": logging.INFO,
+    "pytorch_lightning.profilers": logging.INFO,
+}
 
 
-def new_trainer(config: FitConfig, *callbacks: Any, **changes: Any) -> Trainer:
-    given = config.config.trainer
-    _refuse_what_the_stages_decide(given)
-    changes = _placement(given) | changes
-    if not given.plugins:
-        changes["plugins"] = AtomicCheckpointIO()
-    if given.enable_progress_bar is not False:
-        callbacks += (StageProgress(),)
+def new_trainer(config: FitConfig, *callbacks: Any, repeats: int | None = None, **changes: Any) -> Trainer:
+    """A Trainer with the config's flags. One that `repeats` so many epochs of an earlier fit stops for no limit."""
+    refuse_flags(config.config.trainer)
     try:
-        trainer = config.new_trainer(list(callbacks), **changes)
-    except (MisconfigurationException, ValueError, TypeError, ImportError) as error:
+        with without_lightnings_slurm() as tasks:
+            arguments = config.trainer_arguments()
+            # A Trainer ties a strategy to itself, and a fit makes several Trainers.
+            arguments["strategy"] = copy.deepcopy(arguments["strategy"])
+            arguments |= {name: _listed(arguments[name]) for name in ("callbacks", "plugins")}
+            arguments = placed(arguments, tasks) | changes
+            if repeats is not None:
+                arguments |= _without_limits(arguments["callbacks"], repeats)
+            trainer = Trainer(**_with_our_parts(arguments, callbacks))
+    except KgzooError:
+        raise
+    except (MisconfigurationException, ValueError, TypeError, ImportError, RuntimeError) as error:
         raise KgzooError(f"The --trainer settings do not fit this machine or each other: {error}") from error
-    if getattr(trainer.strategy, "_start_method", "popen") != "popen":
-        raise KgzooError(
-            "Spawned or forked processes, as a notebook uses, hand back only weights. "
-            "Train on several devices from a script or the command line, with the strategy ddp."
-        )
-    if trainer.precision in ("16-true", "bf16-true"):
-        raise KgzooError(f"The weights need full precision. Use --trainer.precision {trainer.precision[:-4]}mixed.")
+    refuse_trainer(trainer, arguments)
     return trainer
 
 
-def _refuse_what_the_stages_decide(given: Any) -> None:
-    fixes = {
-        "max_epochs": (given.max_epochs == 0, "A model must train for at least 1 epoch."),
-        "min_epochs": (given.min_epochs, "Use --model.patience."),
-        "min_steps": (given.min_steps, "Use --model.patience."),
-        "val_check_interval": (given.val_check_interval is not None, "Use --model.check_every."),
-        "limit_train_batches": (isinstance(given.limit_train_batches, float), "Give a whole number of batches."),
-    }
-    for flag, (refused, fix) in fixes.items():
-        if refused:
-            raise KgzooError(f"--trainer.{flag} cannot be {given[flag]}. {fix}")
+def _listed(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
 
 
-def _placement(given: Any) -> dict[str, Any]:
-    """What `auto` means here, and the devices and nodes that torchrun has started."""
-    changes: dict[str, Any] = {}
-    # Lightning would also pick Apple's MPS, on which the layers have not been run.
-    if given.accelerator == "auto" and not torch.cuda.is_available():
-        changes["accelerator"] = "cpu"
-    if "TORCHELASTIC_RUN_ID" in os.environ:
-        local = int(os.environ["LOCAL_WORLD_SIZE"])
-        changes["num_nodes"] = int(os.environ["WORLD_SIZE"]) // local
-        changes["devices"] = local if given.devices == 1 else given.devices
-    return changes
+def _without_limits(callbacks: list[Any], epochs: int) -> dict[str, Any]:
+    """The limits have shaped the fit that is repeated. There is no validation figure for a callback to watch."""
+    kept = [one for one in callbacks if not isinstance(one, EarlyStopping | ModelCheckpoint | Timer)]
+    return {"max_steps": -1, "max_time": None, "min_epochs": epochs, "callbacks": kept}
+
+
+def _with_our_parts(arguments: dict[str, Any], callbacks: tuple[Any, ...]) -> dict[str, Any]:
+    given, plugins = arguments["callbacks"], arguments["plugins"]
+    if arguments["enable_progress_bar"] is not False and not any(isinstance(one, ProgressBar) for one in given):
+        callbacks += (StageProgress(),)
+    if not any(isinstance(one, CheckpointIO) for one in plugins):
+        plugins = [*plugins, AtomicCheckpointIO()]
+    return arguments | {"callbacks": [*given, *callbacks], "plugins": plugins}
 
 
 @contextmanager
@@ -86,15 +88,15 @@ def usual_signals() -> Iterator[None]:
 
 @contextmanager
 def without_lightning_chatter() -> Iterator[None]:
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
-    levels = [logger.level for logger in loggers]
+    before = {name: logging.getLogger(name).level for name in _LOG_LEVELS}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PossibleUserWarning)
+        warnings.simplefilter("ignore", UntrainedWarning)  # A fit makes it an error.
         warnings.filterwarnings("ignore", module="pytorch_lightning")
-        for logger in loggers:
-            logger.setLevel(logging.WARNING)
+        for name, level in _LOG_LEVELS.items():
+            logging.getLogger(name).setLevel(level)
         try:
             yield
         finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)
+            for name, level in before.items():
+                logging.getLogger(name).setLevel(level)

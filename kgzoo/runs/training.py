@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pytorch_lightning import seed_everything
+from pytorch_lightning import Trainer, seed_everything
 
 from kgzoo.data import loading, storage
 from kgzoo.data.dataset import Dataset
@@ -14,13 +14,15 @@ from kgzoo.errors import DivergedError, KgzooError
 from kgzoo.files import write_text
 from kgzoo.ops.memory import keeping_freed_pages
 from kgzoo.runs.checkpoints import LastCheckpoint, saved_progress
+from kgzoo.runs.classes import class_name
 from kgzoo.runs.config import FitConfig
 from kgzoo.runs.figures import held_out_figures, last_breakdown
-from kgzoo.runs.folder import CHECKPOINT, CONFIG, DETAILS, MANIFEST, METRICS, MODEL, REPORT, RunFolder
+from kgzoo.runs.folder import CHECKPOINT, CONFIG, DETAILS, FORMAT, MANIFEST, METRICS, MODEL, REPORT, STARTED, RunFolder
+from kgzoo.runs.processes import alone_on, first_seed, without_lightnings_slurm
 from kgzoo.runs.report import Report
 from kgzoo.runs.run import Run
 from kgzoo.runs.saving import save_model
-from kgzoo.runs.trainers import ONE_PROCESS, new_trainer, usual_signals, without_lightning_chatter
+from kgzoo.runs.trainers import new_trainer, usual_signals, without_lightning_chatter
 from kgzoo.tasks.base import Task
 from kgzoo.tasks.datamodule import KGDataModule
 from kgzoo.tracking.wandb_run import WandbRun
@@ -38,7 +40,8 @@ class Fit:
         if self.options.resume and self.options.out and Path(self.options.out) != Path(self.options.resume):
             raise KgzooError("--resume continues a run in its own folder, so leave out --out.")
         given = self.options.resume or self.options.out
-        self.folder = RunFolder(given) if given else RunFolder.new_under(Path("runs"), self.model_name.lower())
+        runs = Path(self.options.trainer.default_root_dir or "", "runs")
+        self.folder = RunFolder(given) if given else RunFolder.new_under(runs, self.model_name.lower())
         self.tracker = WandbRun(self.options.wandb, self.options.wandb_project, self.settings, say)
         self.report = Report(self.folder, say)
         self.progress: dict[str, Any] = {"seconds": 0.0}
@@ -48,11 +51,13 @@ class Fit:
     def __call__(self) -> Run | None:
         """Returns the run in the first process, and None in the others."""
         if self.options.resume and self.folder.is_finished:
+            self._require_as_finished()
             self.say(f"{self.folder.path} has already finished.")
             return Run(self.folder.path)
         with without_lightning_chatter():
             model = self.parsed.new_model()
-            self.is_first = new_trainer(self.parsed).is_global_zero
+            strategy = new_trainer(self.parsed).strategy
+            self.is_first, self.device = strategy.is_global_zero, strategy.root_device
             if self.is_first and not self.options.resume:
                 self.folder.require_unused()
             seed_everything(self.options.seed_everything, verbose=False)
@@ -70,9 +75,27 @@ class Fit:
         options = {name: value for name, value in self.options.data.items() if name != "source"}
         return loading.load(self.source, task=model.kind, **options | changes)
 
-    def _open_folder(self, data: Dataset) -> None:
+    def _fixed(self, data: Dataset) -> dict[str, Any]:
+        """What must be the same after a resume, and in all processes."""
         fixed = {name: self.settings[name] for name in ("model", "seed_everything", "refit")}
-        fixed |= {"trainer.max_epochs": self.options.trainer.max_epochs, "data": storage.digest(data)}
+        return fixed | {"trainer.max_epochs": self.options.trainer.max_epochs, "data": storage.digest(data)}
+
+    def _require_as_finished(self) -> None:
+        """Nothing is trained again, so any other setting or data would be ignored."""
+        if changed := self.parsed.changes_from(FitConfig([f"--resume={self.folder.path}"])):
+            raise KgzooError(
+                f"{self.folder.path} has already finished, so --resume cannot change {', '.join(changed)}. "
+                f"Start a new run with --config {self.folder.path / CONFIG} in place of --resume."
+            )
+        in_memory = self.source is not self.options.data.source
+        if self.folder.manifest["format"] < FORMAT or not (self.folder.path / STARTED).exists():
+            if in_memory:
+                raise KgzooError(f"{self.folder.path} has already finished, and takes no data. Use kgzoo.load.")
+        elif in_memory or (self.source and Path(self.source).exists()):  # A finished run's source may be gone.
+            self.folder.require_started_with(self._fixed(self._read(self.parsed.new_model())))
+
+    def _open_folder(self, data: Dataset) -> None:
+        fixed = self.fixed = self._fixed(data)
         if self.options.resume:
             self.folder.require_started_with(fixed)
             self.progress.update(saved_progress(self.folder) or {})
@@ -126,8 +149,9 @@ class Fit:
         save_model(model, self.folder)
         self.folder.write_json(f"{MODEL}/{DETAILS}", results["details"])
         self.folder.write_json(METRICS, figures | ({"refit": True} if refit else {}))
-        settings = self.settings["model"].get("init_args", {})
+        settings = self.settings["model"].get("init_args", {}) | self.settings["model"].get("dict_kwargs", {})
         about = {"task": model.kind, "model": self.model_name, "settings": settings, "refit": refit}
+        about["class"] = class_name(type(model))
         self.report.write_figures(about)
         self.folder.seal(about)
         run = Run(self.folder.path, model)
@@ -139,6 +163,7 @@ class Fit:
     @keeping_freed_pages()
     def _results(self, model: Task) -> dict[str, Any]:
         results: dict[str, Any] = {"epochs": model.schedule.best_epochs, "weights": model.state_dict()}
+        results["batches"] = model.schedule.best_batches
         if self.is_first:
             results["figures"] = held_out_figures(model)
             results["details"] = {
@@ -154,6 +179,7 @@ class Fit:
         seed_everything(self.options.seed_everything, verbose=False)
         model = self.parsed.new_model().attach(everything)
         model.schedule.stop_after = self.progress["results"]["epochs"]
+        model.schedule.last_batches = self.progress["results"].get("batches")
         model.adopt_choices(held_out)
         if self.is_first:
             self.say("Refitting on all the data. The run's figures stay those of the held-out fit.")
@@ -165,15 +191,31 @@ class Fit:
         if closed_form and not self.is_first:  # It has no gradients to share.
             return
         last = LastCheckpoint(self.folder, self.progress, self.options.trainer.enable_checkpointing is not False)
-        changes: dict[str, Any] = {"enable_checkpointing": True} | (ONE_PROCESS if closed_form else {})
+        changes: dict[str, Any] = {"enable_checkpointing": True} | (alone_on(self.device) if closed_form else {})
+        repeats = sum(model.schedule.stop_after) if model.schedule.stop_after else None
         # The schedule goes first, since the others read what it has recorded.
-        trainer = new_trainer(self.parsed, model.schedule, *callbacks, last, **changes)
+        trainer = new_trainer(self.parsed, model.schedule, *callbacks, last, repeats=repeats, **changes)
         try:
-            with usual_signals():
+            with usual_signals(), without_lightnings_slurm():
+                self._take_first_seed(trainer, model)
                 trainer.fit(model, KGDataModule(model.data), ckpt_path=resume_from, weights_only=True)
         except DivergedError as error:
             if not model.schedule.fall_back(model):
                 raise
             self.divergence = error
+        if model.schedule.stopped_in is not None:
+            go_on = f", with --resume {self.folder.path}" if last.path.exists() else ""
+            raise KgzooError(
+                f"{model.schedule.shortfall} No run is saved. Raise --trainer.max_steps or --trainer.max_time, or "
+                f"let the callback wait{go_on}. For a short fit use --trainer.max_epochs, which shortens all stages."
+            )
         model.trainer = None
         model.to(trainer.strategy.root_device).eval()
+
+    def _take_first_seed(self, trainer: Trainer, model: Task) -> None:
+        """Where each process has drawn a seed of its own, the others build their model again from the first's."""
+        seed = first_seed(trainer, self.fixed, self.parsed.seed_is_drawn)
+        if seed != self.options.seed_everything:
+            self.options.seed_everything = self.fixed["seed_everything"] = seed
+            seed_everything(seed, verbose=False)
+            model.attach(model.data)

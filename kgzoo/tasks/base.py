@@ -2,11 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningModule
+from pytorch_lightning.plugins.environments import SLURMEnvironment
 from pytorch_lightning.strategies import DDPStrategy, SingleDeviceStrategy
 from torch import Tensor
 
@@ -19,6 +22,7 @@ from kgzoo.ops.dispatch import fits_kernels
 from kgzoo.tasks.schedule import Schedule, Stage
 
 HeldOut = Literal["valid", "test"]
+NO_MPS = "Apple's MPS lacks sparse operators that the models need."
 
 
 @contextmanager
@@ -79,6 +83,10 @@ class Task(LightningModule):
     def batches(self, generator: torch.Generator) -> Iterator[Any]:
         """One epoch of batches. Lightning reads one ahead, so draw only on `generator` and leave weights alone."""
         return iter(())
+
+    def first_batches(self, generator: torch.Generator, count: int) -> Iterator[Any]:
+        """An epoch under `limit_train_batches`. A model whose epochs close with steps of another kind keeps those."""
+        return islice(self.batches(generator), count)
 
     def loss(self, batch: Any) -> Tensor | dict[str, Tensor]:
         """The loss, or its named parts, which are logged and summed."""
@@ -150,6 +158,7 @@ class Task(LightningModule):
         datamodule = getattr(self.trainer, "datamodule", None)
         if not hasattr(datamodule, "dataset"):
             raise KgzooError("Pass the data as a kgzoo.KGDataModule: Trainer().fit(model, KGDataModule(source)).")
+        self._check_trainer(stage)
         data = datamodule.dataset(self.kind)  # type: ignore[union-attr]
         if self.data is None:
             self.attach(data)
@@ -160,10 +169,21 @@ class Task(LightningModule):
         if stage == "fit":
             self.schedule.plan(self.stages())
             self.schedule.restart(self.trainer.max_epochs)
+            # The processes share out one order of the rows, even if nobody has seeded them alike.
+            self.schedule.seed = self.trainer.strategy.broadcast(self.schedule.seed)
         if isinstance(self.trainer.strategy, DDPStrategy):
             # Stages and alternating losses each leave some parameters without a gradient.
             self.trainer.strategy._ddp_kwargs.setdefault("find_unused_parameters", True)
             self.trainer.strategy._ddp_kwargs.setdefault("broadcast_buffers", False)
+
+    def _check_trainer(self, stage: str) -> None:
+        if self.trainer.strategy.root_device.type == "mps":
+            raise KgzooError(f"{NO_MPS} Use Trainer(accelerator='cpu').")
+        if stage == "fit" and self.trainer.check_val_every_n_epoch not in (1, None):
+            raise KgzooError("Each stage decides when to validate. Set the model's check_every, not the Trainer's.")
+        cluster = self.trainer._accelerator_connector.cluster_environment
+        if isinstance(cluster, SLURMEnvironment) and Path(self.trainer.default_root_dir).resolve() == Path.cwd():
+            cluster.auto_requeue = False  # Its checkpoint would be taken up by every later job in this folder.
 
     def configure_callbacks(self) -> list[Callback]:
         return [] if self.schedule in self.trainer.callbacks else [self.schedule]  # type: ignore[attr-defined]
@@ -178,6 +198,13 @@ class Task(LightningModule):
         return kind(groups, betas=self.adam_betas, fused=fused) if groups else None
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        path = Path(self.trainer.ckpt_path or "").resolve()
+        # Under SLURM, Lightning loads such a file unasked, and has no switch against it.
+        if SLURMEnvironment.detect() and path.parent == Path.cwd() and path.name.startswith("hpc_ckpt_"):
+            raise KgzooError(
+                f"Lightning would load {path}, which any job in this folder may have left. Give the Trainer a "
+                "default_root_dir of its own. To go on from that file, move it there."
+            )
         # A checkpoint of an earlier kgzoo may hold the empty groups that `configure_optimizers` leaves out.
         for state in checkpoint.get("optimizer_states", ()):
             state["param_groups"] = [group for group in state["param_groups"] if group["params"]]

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-import torch
 from pytorch_lightning import LightningDataModule
 
 from kgzoo.data.dataset import Dataset
@@ -48,6 +47,4 @@ class _Epochs:
         self.task = task
 
     def __iter__(self) -> Iterator[Any]:
-        # The same in all processes, which then take different parts of each batch.
-        generator = torch.Generator(self.task.device).manual_seed(self.task.schedule.epoch_seed(0))
-        yield from self.task.batches(generator)
+        yield from self.task.schedule.batches(self.task)

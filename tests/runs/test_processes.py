@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 import kgzoo
 from tests.graphs import assert_same_weights, clubs, write_tables
@@ -81,6 +82,41 @@ def test_torchrun_needs_no_other_flag(tmp_path):
     ]
     finish(start(*torchrun, *FIT, "--model", "EASE", "--wandb", "disabled", "--out", tmp_path / "run"))
     assert kgzoo.load(tmp_path / "run").metrics["test/recall@20"] > 0.5
+
+
+def srun(*arguments, nodes, own=lambda rank: ()):
+    """Two tasks of one step, on one node or on two."""
+    step = {"JOB_ID": 31, "JOB_NAME": "fit", "NTASKS": 2, "STEP_NUM_TASKS": 2}
+    step["STEP_TASKS_PER_NODE"], port = "2" if nodes == 1 else "1(x2)", free_port()
+    for rank in range(2):
+        place = {"PROCID": rank, "LOCALID": rank * (nodes == 1), "NODEID": rank * (nodes == 2)}
+        variables = {f"SLURM_{name}": str(value) for name, value in (step | place).items()}
+        yield start(*arguments, "--wandb", "disabled", *own(rank), MASTER_PORT=port, **variables)
+
+
+@pytest.mark.parametrize(("model", "nodes"), [("EASE", 1), ("MF", 2)])
+def test_sruns_tasks_write_one_run(model, nodes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second = finish(*srun(*FIT, "--model", model, nodes=nodes))
+    (folder,) = (tmp_path / "runs").iterdir()
+    assert (first.count("recall@20"), second) == (1, "")
+    assert kgzoo.load(folder).metrics["test/recall@20"] > 0.4
+
+
+def test_tasks_with_different_settings_are_no_fit(tmp_path):
+    flags = [*FIT, "--model", "MF", "--out", tmp_path / "run"]
+    for task in list(srun(*flags, nodes=1, own=lambda rank: ("--seed_everything", rank))):
+        _, err = task.communicate(timeout=400)
+        assert (task.returncode, "differ in their --seed_everything" in err) == (1, True)
+    assert not list((tmp_path / "run").iterdir())
+
+
+def test_a_drawn_seed_is_that_of_all_processes_and_of_the_config(tmp_path):
+    flags = [*FIT, "--model", "KGCN", "--model.epochs", 2, "--refit", "--seed_everything"]
+    finish(*srun(*flags, "true", "--out", tmp_path / "drawn", nodes=1))
+    seed = yaml.safe_load((tmp_path / "drawn/config.yaml").read_text())["seed_everything"]
+    finish(start(*flags, seed, "--trainer.devices", 2, "--wandb", "disabled", "--out", tmp_path / "given"))
+    assert_same_weights(kgzoo.load(tmp_path / "drawn").model, kgzoo.load(tmp_path / "given").model)
 
 
 def test_every_trained_model_agrees_across_two_processes():

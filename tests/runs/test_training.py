@@ -15,6 +15,7 @@ import kgzoo
 from kgzoo import KgzooError
 from kgzoo.models.kgat import KGAT
 from kgzoo.runs import checkpoints, training
+from kgzoo.runs.folder import FORMAT
 from kgzoo.tasks.schedule import Schedule
 from tests.graphs import assert_same_weights, clubs, given_splits, write_tables
 
@@ -222,7 +223,7 @@ def test_a_damaged_run_names_the_file(whole, tmp_path, name, harm):
 
 def test_a_newer_format_asks_for_an_upgrade(whole, tmp_path):
     manifest = shutil.copytree(whole.path, tmp_path / "run") / "run.json"
-    manifest.write_text(json.dumps({"format": 2}))
+    manifest.write_text(json.dumps({"format": FORMAT + 1}))
     with pytest.raises(KgzooError, match="Upgrade kgzoo"):
         kgzoo.load(tmp_path / "run")
 

@@ -1,0 +1,150 @@
+"""The processes of one fit: where each runs, and what they must agree on."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from pytorch_lightning import Trainer
+from pytorch_lightning.plugins import ClusterEnvironment
+from pytorch_lightning.plugins.environments import SLURMEnvironment
+
+from kgzoo.errors import KgzooError
+
+# Lightning leaves a job of this name alone. It is that of `srun --pty bash`, where one person types commands.
+_SHELL = "bash"
+
+
+class SlurmTasks(ClusterEnvironment):
+    """The tasks of one `srun`. Lightning's own class reads the size of the whole job, and refuses `--ntasks`."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        # Such as "2(x3),1" for four nodes.
+        layout = os.environ.get("SLURM_STEP_TASKS_PER_NODE") or os.environ.get("SLURM_NTASKS_PER_NODE", str(count))
+        nodes = [
+            int(tasks) for tasks, times in re.findall(r"(\d+)(?:\(x(\d+)\))?", layout) for _ in range(int(times or 1))
+        ]
+        self.nodes = nodes if sum(nodes) == count else nodes[:1] * -(-count // nodes[0])
+        # With `--gpus-per-task 1`, a task sees only its own.
+        self.has_own_gpu = False
+
+    @staticmethod
+    def started() -> int:
+        """A batch script knows the job's number of tasks too, but is one process, and is in no step."""
+        if os.environ.get("SLURM_JOB_NAME") == _SHELL or "SLURM_PROCID" not in os.environ:
+            return 1
+        if "SLURM_STEP_NUM_TASKS" in os.environ:
+            return int(os.environ["SLURM_STEP_NUM_TASKS"])
+        # A container may be handed just the variables that Lightning reads.
+        handed = SLURMEnvironment.detect() and "SLURM_NTASKS_PER_NODE" in os.environ
+        return int(os.environ["SLURM_NTASKS"]) if handed and os.environ.get("ENVIRONMENT") != "BATCH" else 1
+
+    @staticmethod
+    def detect() -> bool:
+        return SlurmTasks.started() > 1
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    @property
+    def main_address(self) -> str:
+        nodes = os.environ.get("SLURM_STEP_NODELIST") or os.environ.get("SLURM_NODELIST", "127.0.0.1")
+        return os.environ.get("MASTER_ADDR") or SLURMEnvironment.resolve_root_node_address(nodes)
+
+    @property
+    def main_port(self) -> int:
+        # Steps of one job may run side by side on a node.
+        job, step = (int(os.environ.get(name, 0)) for name in ("SLURM_JOB_ID", "SLURM_STEP_ID"))
+        return int(os.environ.get("MASTER_PORT") or 15000 + (job + 997 * step) % 10000)
+
+    def world_size(self) -> int:
+        return self.count
+
+    def global_rank(self) -> int:
+        return int(os.environ["SLURM_PROCID"])
+
+    def local_rank(self) -> int:
+        return 0 if self.has_own_gpu else int(os.environ["SLURM_LOCALID"])
+
+    def node_rank(self) -> int:
+        return int(os.environ.get("SLURM_NODEID", 0))
+
+    def set_world_size(self, size: int) -> None:
+        """SLURM has set it."""
+
+    def set_global_rank(self, rank: int) -> None:
+        """SLURM has set it."""
+
+
+@contextmanager
+def without_lightnings_slurm() -> Iterator[int]:
+    """Under SLURM, Lightning writes `hpc_ckpt` files and resumes from anyone's. Yields the number of srun's tasks."""
+    tasks, name = SlurmTasks.started(), os.environ.get("SLURM_JOB_NAME")
+    os.environ["SLURM_JOB_NAME"] = _SHELL
+    try:
+        yield tasks
+    finally:
+        del os.environ["SLURM_JOB_NAME"]
+        os.environ.update({} if name is None else {"SLURM_JOB_NAME": name})
+
+
+def placed(arguments: dict[str, Any], tasks: int) -> dict[str, Any]:
+    """A Trainer's arguments, with what `auto` means here and the processes that torchrun or srun has started."""
+    arguments = dict(arguments)
+    # Lightning would also pick Apple's MPS.
+    if arguments["accelerator"] == "auto" and not torch.cuda.is_available():
+        arguments["accelerator"] = "cpu"
+    clusters = [*arguments["plugins"], getattr(arguments["strategy"], "cluster_environment", None)]
+    if any(isinstance(one, SLURMEnvironment) and one.auto_requeue for one in clusters):
+        raise KgzooError("A requeued fit would not find its run. Leave out the SLURMEnvironment, and use --resume.")
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        local = int(os.environ["LOCAL_WORLD_SIZE"])
+        return arguments | _started(arguments, "torchrun", local, int(os.environ["WORLD_SIZE"]) // local)
+    if tasks == 1:
+        return arguments
+    cluster = SlurmTasks(tasks)
+    arguments |= _started(arguments, "srun", cluster.nodes[cluster.node_rank()], len(cluster.nodes))
+    if not any(isinstance(one, ClusterEnvironment) for one in clusters):
+        arguments["plugins"] = [*arguments["plugins"], cluster]
+        if arguments["accelerator"] != "cpu" and torch.cuda.device_count() == 1:
+            cluster.has_own_gpu, arguments["devices"] = True, 1
+    return arguments
+
+
+def _started(given: dict[str, Any], launcher: str, local: int, nodes: int) -> dict[str, Any]:
+    """The flags for `local` processes on each of the `nodes`. A list of devices still chooses among a node's."""
+    devices = local if given["devices"] in (1, -1, "1", "-1", "auto") else given["devices"]
+    listed = devices.strip(",").split(",") if isinstance(devices, str) and "," in devices else devices
+    if (len(listed) if isinstance(listed, list) else int(listed)) != local or given["num_nodes"] not in (1, nodes):
+        raise KgzooError(
+            f"{launcher} has started {local} process(es) on this node, and uses {nodes} node(s). "
+            "Start one process for each device, and leave out --trainer.devices and --trainer.num_nodes."
+        )
+    several = {"strategy": "ddp"} if given["strategy"] == "auto" and local * nodes > 1 else {}
+    return {"devices": devices, "num_nodes": nodes} | several
+
+
+def alone_on(device: torch.device) -> dict[str, Any]:
+    """The Trainer's arguments for one process on that device."""
+    devices = [device.index] if device.type == "cuda" else 1
+    return {"accelerator": device.type, "devices": devices, "num_nodes": 1, "strategy": "auto"}
+
+
+def first_seed(trainer: Trainer, fixed: dict[str, Any], is_drawn: bool) -> int:
+    """Meet the other processes, check that they are here for the same fit, and return the first one's seed."""
+    if trainer.world_size == 1 or trainer.strategy.launcher is None:
+        return fixed["seed_everything"]
+    trainer.strategy.launcher.launch(trainer.strategy.setup_environment)
+    everyone: list[Any] = [None] * trainer.world_size
+    torch.distributed.all_gather_object(everyone, fixed | ({"seed_everything": None} if is_drawn else {}))
+    for name in (name for name in fixed if any(other[name] != everyone[0][name] for other in everyone)):
+        what = "data" if name == "data" else f"--{name}"
+        raise KgzooError(
+            f"The {trainer.world_size} processes of this fit differ in their {what}. "
+            "Give all the same, or start each fit on its own, as with `srun --ntasks 1`."
+        )
+    return trainer.strategy.broadcast(fixed["seed_everything"])

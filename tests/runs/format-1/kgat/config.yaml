@@ -1,0 +1,122 @@
+seed_everything: 0
+refit: false
+wandb: disabled
+wandb_project: kgzoo
+wandb_artifact: false
+model:
+  class_path: kgzoo.models.KGAT
+  init_args:
+    dim: 8
+    layers:
+    - 4
+    aggregator: bi-interaction
+    dropout: 0.0
+    layer_decay: 0.5
+    layer_lr: 0.15
+    attention: refreshed
+    graph: collaborative
+    min_triples: 2
+    history_users: true
+    attribute_items: true
+    hide_targets: true
+    neighbours: null
+    shared_projection: false
+    init_std: 0.1
+    max_norm: null
+    transr_steps: 1
+    transr_batch_size: 2048
+    warm_start_epochs: 0
+    warm_start_lr: 0.003
+    temperature: auto
+    loss: softmax
+    epochs: 8
+    lr: 0.05
+    lr_decay: true
+    batch_size: null
+    l2: 0.0
+    weight_decay: 0.6
+    negatives: 4096
+    user_balance: 0.7
+    patience: 15
+    check_every: 1
+    cutoffs:
+    - 5
+    monitor: null
+    click_threshold: null
+    kgat_ndcg: false
+data:
+  source: null
+  layout: null
+  interactions: null
+  train: null
+  valid: null
+  test: null
+  triples: null
+  links: null
+  items: null
+  names: null
+  user_column: null
+  item_column: null
+  rating_column: null
+  label_column: null
+  time_column: null
+  head_column: null
+  relation_column: null
+  tail_column: null
+  item_id_column: null
+  item_name_column: null
+  attributes: null
+  value_separator: null
+  separator: null
+  header: null
+  encoding: utf-8
+  time_format: null
+  rating_threshold: null
+  sample_negatives: null
+  split: null
+  valid_fraction: null
+  test_fraction: null
+  split_seed: 0
+  max_file_gb: 8.0
+trainer:
+  accelerator: cpu
+  strategy: auto
+  devices: 1
+  num_nodes: 1
+  precision: null
+  logger: false
+  callbacks: null
+  fast_dev_run: false
+  max_epochs: -1
+  min_epochs: null
+  max_steps: -1
+  min_steps: null
+  max_time: null
+  limit_train_batches: null
+  limit_val_batches: null
+  limit_test_batches: null
+  limit_predict_batches: null
+  overfit_batches: 0.0
+  val_check_interval: null
+  check_val_every_n_epoch: 1
+  num_sanity_val_steps: 0
+  log_every_n_steps: null
+  enable_checkpointing: false
+  enable_progress_bar: false
+  enable_model_summary: false
+  accumulate_grad_batches: 1
+  gradient_clip_val: null
+  gradient_clip_algorithm: null
+  deterministic: null
+  benchmark: null
+  inference_mode: true
+  use_distributed_sampler: false
+  profiler: null
+  detect_anomaly: false
+  barebones: false
+  plugins: null
+  sync_batchnorm: false
+  reload_dataloaders_every_n_epochs: 0
+  default_root_dir: null
+  enable_autolog_hparams: true
+  model_registry: null
