@@ -131,6 +131,8 @@ _ENTRIES = (
             "ml-100k.kg": "200a0636fa07c218119a42e5bac7aa3e26e3665a6f919c1b22909bd412b14779",
             "ml-100k.link": "524dca2c3d62619688ab99b3ec53ea2acb9b64d38eafec3e02bdd0dc6bb7d948",
         },
+        # Its rows are dated, but the published figures are for a split at random.
+        {"split": "random"},
     ),
     Entry(
         "music",

@@ -1,9 +1,11 @@
 """Indexed data: what every reader ends in, and what a run folder keeps."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from kgzoo.data.vocabulary import Vocabulary
 
@@ -11,7 +13,7 @@ from kgzoo.data.vocabulary import Vocabulary
 class Splits(NamedTuple):
     """Distinct int64 rows of indices. `valid` and `test` may be empty.
 
-    A held-out id that is not in the vocabulary has an index past its end, one for each such id, and counts as a miss.
+    A held-out id that is not in the vocabulary has an index past its end, one for each such id.
     """
 
     train: np.ndarray
@@ -21,11 +23,12 @@ class Splits(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class TripleData:
-    """A graph to complete. Rows are (head, relation, tail)."""
+    """A graph to complete. Rows are (head, relation, tail). `negatives` holds those labelled false, if any."""
 
     entities: Vocabulary
     relations: Vocabulary
     splits: Splits
+    negatives: Splits | None = None
     notes: list[str] = field(default_factory=list)
 
 
@@ -34,6 +37,9 @@ class InteractionData:
     """Interactions and the graph about their items. Rows of `splits` are the positive (user, item) pairs.
 
     Item i is entity i, so the items are the first entities. `negatives` holds the rows labelled 0, if there are any.
+
+    `events` has every row as it was read, repeats and returns too. The codes of its users and items are their indices.
+    It covers all splits, so a model may read only the rows whose `split` is train. A run loads it only on request.
     """
 
     users: Vocabulary
@@ -44,7 +50,19 @@ class InteractionData:
     splits: Splits
     negatives: Splits | None = None
     negatives_are_sampled: bool = False
+    is_cut_by_date: bool = False
+    events: pa.Table | None = None
     notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def has_history(self) -> np.ndarray:
+        """Whether each user has a positive in train. No model knows anything of one who has none."""
+        return np.bincount(self.splits.train[:, 0], minlength=len(self.users)) > 0
+
+    @cached_property
+    def popularity(self) -> np.ndarray:
+        """Each item's positives in train: the scores that a user with no history is served."""
+        return np.bincount(self.splits.train[:, 1], minlength=len(self.items)).astype(np.float32)
 
 
 Dataset = InteractionData | TripleData

@@ -20,7 +20,8 @@ from kgzoo.data.indexing.triples import index_triples
 from kgzoo.data.layouts.content import settle_content
 from kgzoo.data.layouts.finding import find_source
 from kgzoo.data.layouts.source import Source
-from kgzoo.data.options import SPLIT_TABLES, DataOptions, Task, flag
+from kgzoo.data.options import FOR_INTERACTIONS, SPLIT_TABLES, DataOptions, Task, flag
+from kgzoo.data.reading import Reading
 from kgzoo.errors import KgzooError, unknown_name
 
 DataSource: TypeAlias = str | PathLike | pd.DataFrame | Mapping[str, Any] | None
@@ -39,7 +40,6 @@ def _system_allocator() -> Iterator[None]:
         pa.set_memory_pool(before)
 
 
-@_system_allocator()
 def load(source: DataSource = None, *, task: Task | None = None, **options: Any) -> Dataset:
     """Read, number and split data.
 
@@ -49,6 +49,12 @@ def load(source: DataSource = None, *, task: Task | None = None, **options: Any)
         task: What the data is for. By default the files tell.
         **options: The fields of `DataOptions`.
     """
+    return read(source, task=task, **options).held_out
+
+
+@_system_allocator()
+def read(source: DataSource = None, *, task: Task | None = None, **options: Any) -> Reading:
+    """As `load`, and keeps what is needed to train on the held-out rows too."""
     known = [each.name for each in fields(DataOptions)]
     for name in options.keys() - known:
         raise unknown_name("data option", name, known)
@@ -57,19 +63,20 @@ def load(source: DataSource = None, *, task: Task | None = None, **options: Any)
     settings = DataOptions(**options)
     located: object = source
     if entry := catalogue_entry(source):
-        settings = replace(settings, **{k: v for k, v in entry.defaults.items() if getattr(settings, k) is None})
+        defaults = {k: v for k, v in entry.defaults.items() if getattr(settings, k) is None}
+        settings = replace(settings, **{} if settings.has_cut_dates else defaults)
         located = GENERATORS[entry.name]() if entry.generated else fetch(entry)
     elif isinstance(source, str | PathLike):
         located = _existing_path(source)
     tables = find_source(located, settings)
     if entry and Path(entry.name).is_dir() and Path(entry.name).resolve() != entry.folder.resolve():
         tables.notes.append(f"This is the catalogue's {entry.name}. For the folder of that name, give ./{entry.name}.")
-    data = _index(tables, task, settings)
+    reading = _index(tables, task, settings)
     if entry and (altered := altered_files(entry)):
-        data.notes.append(
+        reading.held_out.notes.append(
             f"Not as published: {', '.join(altered)} in {entry.folder}. Remove a file to have it downloaded again."
         )
-    return data
+    return reading
 
 
 def catalogue_entry(source: DataSource) -> Entry | None:
@@ -88,7 +95,7 @@ def _existing_path(source: str | PathLike) -> Path:
     return path
 
 
-def _index(source: Source, task: Task | None, options: DataOptions) -> Dataset:
+def _index(source: Source, task: Task | None, options: DataOptions) -> Reading:
     content = settle_content(source, task, options)
     if content == "recommendation" and task != "link":
         return index_interactions(source, options)
@@ -105,7 +112,9 @@ def _index(source: Source, task: Task | None, options: DataOptions) -> Dataset:
             )
         for table in ("interactions", *SPLIT_TABLES):
             source.tables.pop(table, None)
-    data = index_triples(source, options)
+    else:
+        options.refuse(*FOR_INTERACTIONS, because="the data has triples and no interactions")
+    reading = index_triples(source, options)
     if unread := [*source.tables, *["interactions"] * (content == "recommendation")]:
-        data.notes.append(f"Tables that link prediction does not use: {', '.join(unread)}.")
-    return data
+        reading.held_out.notes.append(f"Tables that link prediction does not use: {', '.join(unread)}.")
+    return reading

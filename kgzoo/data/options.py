@@ -7,11 +7,17 @@ from kgzoo.errors import KgzooError, unknown_name
 
 Task = Literal["recommendation", "link"]
 Layout = Literal["plain", "kgat", "kgcn", "recbole", "openke", "ntriples"]
-Split = Literal["given", "random", "time", "rows"]
+Split = Literal["given", "calendar", "time", "random", "rows"]
 
 SPLIT_TABLES = ("train", "valid", "test")
 TABLES = ("interactions", *SPLIT_TABLES, "triples", "links", "items", "names")
 DEFAULT_FRACTION = 0.1
+NO_COLUMN = "none"
+FOR_INTERACTIONS = (
+    *(f"{role}_column" for role in ("user", "item", "rating", "time", "quantity", "event", "return", "basket")),
+    *("item_id_column", "item_name_column", "attributes", "value_separator", "items", "links"),
+    *("time_format", "rating_threshold", "positive_events", "sample_negatives"),
+)
 
 
 def flag(option: str) -> str:
@@ -37,8 +43,13 @@ class DataOptions:
         user_column: The column of users, by name or by number from 1.
         item_column: The column of items, by name or number.
         rating_column: The column of ratings, by name or number.
-        label_column: The column of 0/1 labels, by name or number.
-        time_column: The column of times, by name or number.
+        label_column: The column of yes/no labels of interactions or triples, by name or number. As for every
+            column that a table can do without, "none" says that there is no such column.
+        time_column: The column of dates or times, by name or number.
+        quantity_column: The column of quantities, by name or number. A row with 0 or less is no purchase.
+        event_column: The column of kinds of event, such as view and purchase, by name or number.
+        return_column: The column that marks returns, with a yes, a status such as refunded, or a negative sum.
+        basket_column: The column of order numbers, by name or number. A split by time keeps an order together.
         head_column: The column of heads, by name or number.
         relation_column: The column of relations, by name or number.
         tail_column: The column of tails, by name or number.
@@ -48,12 +59,17 @@ class DataOptions:
         value_separator: What separates several values in one attribute cell. By default "|" or ";".
         separator: What separates the columns of text files. By default each file's first lines tell.
         header: Whether a text file has a header, where its first lines leave that in doubt.
-        encoding: The encoding of text files.
-        time_format: How times are written, such as "%d/%m/%Y". Needed only where day and month are ambiguous.
+        encoding: The encoding of the text files that are not UTF-8 or UTF-16. By default Windows-1252.
+        skip_ids: Ids that stand for nobody or nothing, such as "NULL". Their rows are skipped and counted.
+        time_format: How times are written, such as "%d/%m/%Y". Needed only where they can be read in two ways.
         rating_threshold: The lowest rating that is a positive. By default every rated row is one.
+        positive_events: The kinds of event that are positives. By default all but returns, removals and dislikes.
         sample_negatives: Add one fixed negative for each positive before splitting, as the KGCN papers do.
-        split: "given" uses the files' own splits. "random" holds out part of each user's rows, "time" each user's
-            latest rows, and "rows" a share of all rows. By default "given" if there is a train file, else "random".
+        split: "given" uses the files' own splits. "calendar" cuts all rows at two dates, "time" holds out each user's
+            latest rows, "random" part of each user's rows, and "rows" a share of all rows. By default "given" if
+            there is a train file, "calendar" for dated interactions, and else "random".
+        valid_from: The date on which a calendar split's validation period starts, such as 2024-10-01.
+        test_from: The date on which its test period starts.
         valid_fraction: The share of rows held out for validation. By default 0.1.
         test_fraction: The share of rows held out for testing. By default 0.1.
         split_seed: The seed of the split and of sampled negatives, apart from the seed of training.
@@ -75,6 +91,10 @@ class DataOptions:
     rating_column: str | int | None = None
     label_column: str | int | None = None
     time_column: str | int | None = None
+    quantity_column: str | int | None = None
+    event_column: str | int | None = None
+    return_column: str | int | None = None
+    basket_column: str | int | None = None
     head_column: str | int | None = None
     relation_column: str | int | None = None
     tail_column: str | int | None = None
@@ -84,11 +104,15 @@ class DataOptions:
     value_separator: str | None = None
     separator: str | None = None
     header: bool | None = None
-    encoding: str = "utf-8"
+    encoding: str | None = None
+    skip_ids: list[str | int] | None = None
     time_format: str | None = None
     rating_threshold: float | None = None
+    positive_events: list[str | int] | None = None
     sample_negatives: bool | None = None
     split: Split | None = None
+    valid_from: str | int | float | None = None
+    test_from: str | int | float | None = None
     valid_fraction: float | None = None
     test_fraction: float | None = None
     split_seed: int = 0
@@ -106,6 +130,28 @@ class DataOptions:
             )
         if self.split_seed < 0:
             raise KgzooError(f"{flag('split_seed')} is {self.split_seed}. Give 0 or more.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError as error:
+            raise KgzooError(f"Unknown encoding {self.encoding!r}. Give one such as cp1251 or shift_jis.") from error
+        for part in ("valid", "test"):
+            if getattr(self, f"{part}_from") is not None and getattr(self, f"{part}_fraction") is not None:
+                raise KgzooError(f"{flag(f'{part}_from')} and {flag(f'{part}_fraction')} set the same cut. Give one.")
+        if self.has_cut_dates and self.split not in (None, "calendar"):
+            raise KgzooError(
+                f"{flag('valid_from')} and {flag('test_from')} belong to a cut by date, and the split is {self.split}. "
+                f"Set {flag('split')} to calendar."
+            )
+
+    @property
+    def has_cut_dates(self) -> bool:
+        return self.valid_from is not None or self.test_from is not None
+
+    def refuse(self, *options: str, because: str) -> None:
+        """Raise if one of these options is set, since it would have no effect."""
+        for option in options:
+            if (value := getattr(self, option)) is not None and value is not False and value != NO_COLUMN:
+                raise KgzooError(f"{flag(option)} has no use here, as {because}. Leave it out.")
 
     @property
     def fractions(self) -> tuple[float, float]:

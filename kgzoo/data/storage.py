@@ -16,6 +16,7 @@ from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.files import atomic, write_bytes
 
 _ARRAYS = "data.safetensors"
+EVENTS = "events.arrow"
 
 
 def _parts(data: Dataset) -> tuple[dict[str, np.ndarray], dict[str, Vocabulary], dict[str, Any]]:
@@ -29,7 +30,7 @@ def _parts(data: Dataset) -> tuple[dict[str, np.ndarray], dict[str, Vocabulary],
             arrays[field.name] = value
         elif isinstance(value, Vocabulary):
             vocabularies[field.name] = value
-        else:
+        elif field.name != "events":
             plain[field.name] = value
     return {name: np.ascontiguousarray(rows) for name, rows in arrays.items()}, vocabularies, plain
 
@@ -50,10 +51,22 @@ def save(data: Dataset, folder: Path) -> None:
     arrays, vocabularies, plain = _parts(data)
     for name, vocabulary in vocabularies.items():
         table = pa.table({"id": vocabulary.ids} | ({} if vocabulary.names is None else {"name": vocabulary.names}))
-        with atomic(folder / f"{name}.arrow") as scratch, pa.ipc.new_file(str(scratch), table.schema) as writer:
-            writer.write_table(table)
+        _write_table(folder / f"{name}.arrow", table)
+    if (events := getattr(data, "events", None)) is not None:
+        _write_table(folder / EVENTS, events)
     about = {"vocabularies": {name: vocabulary.kind for name, vocabulary in vocabularies.items()}, "plain": plain}
     write_bytes(folder / _ARRAYS, serialise(arrays, {"about": json.dumps(about)}))
+
+
+def _write_table(path: Path, table: pa.Table) -> None:
+    with atomic(path) as scratch, pa.ipc.new_file(str(scratch), table.schema) as writer:
+        writer.write_table(table)
+
+
+def read_table(path: Path) -> pa.Table:
+    table = pa.ipc.open_file(pa.py_buffer(path.read_bytes())).read_all()
+    table.validate(full=True)
+    return table
 
 
 def restore(folder: Path) -> Dataset:
@@ -64,7 +77,6 @@ def restore(folder: Path) -> Dataset:
     for name in {key.partition(".")[0] for key in arrays}:
         values[name] = arrays[name] if name in arrays else Splits(*(arrays[f"{name}.{s}"] for s in Splits._fields))
     for name, kind in about["vocabularies"].items():
-        table = pa.ipc.open_file(pa.py_buffer((folder / f"{name}.arrow").read_bytes())).read_all()
-        table.validate(full=True)
+        table = read_table(folder / f"{name}.arrow")
         values[name] = Vocabulary(kind, *(column.combine_chunks() for column in table.columns))
     return InteractionData(**values) if "users" in values else TripleData(**values)

@@ -63,6 +63,9 @@ class Vocabulary:
         if text in self._by_id:
             return self._by_id[text]
         named = self._by_name.get(text)
+        # An export through pandas writes customer 31000 as 31000.0.
+        if named is None and (other := text.removesuffix(".0") if text.endswith(".0") else f"{text}.0") in self._by_id:
+            return self._by_id[other]
         if named is None:
             raise unknown_name(self.kind, text, [*self._by_id, *self._by_name])
         if len(named) > 1:

@@ -1,5 +1,8 @@
 """Small tables, and views of loaded data by id."""
 
+import numpy as np
+import pandas as pd
+
 INTERACTIONS = "user,item\nann,tea\nann,milk\nbob,tea\nbob,rye bread\ncy,milk\n"
 PAIRS = {("ann", "tea"), ("ann", "milk"), ("bob", "tea"), ("bob", "rye bread"), ("cy", "milk")}
 TRIPLES = "head,relation,tail\ntea,from,Assam\nmilk,from,Devon\nDevon,in,England\n"
@@ -11,6 +14,23 @@ def write(folder, files):
     for name, content in files.items():
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     return folder
+
+
+def table(text, columns="user item"):
+    """Rows separated by commas, and cells by spaces. An underscore is an empty cell."""
+    return pd.DataFrame([row.split() for row in text.split(",")], columns=columns.split()).replace("_", "")
+
+
+def orders(users=80, visits=6, seed=0):
+    """A year of a shop. Each visit is a basket of three of the items that are in fashion then."""
+    random = np.random.default_rng(seed)
+    rows = [
+        (f"c{user}", f"p{item}", pd.Timestamp("2023-01-01") + pd.Timedelta(minutes=int(minute)))
+        for user in range(users)
+        for minute in random.integers(365 * 1440, size=visits)
+        for item in minute // 14400 + random.choice(30, 3, replace=False)
+    ]
+    return pd.DataFrame(rows, columns=["user", "item", "date"])
 
 
 def _spelled(rows, *vocabularies):

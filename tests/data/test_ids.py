@@ -69,7 +69,7 @@ def test_recbole(saved, rows):
         "x.inter": tabbed([("user_id:token", "item_id:token"), *interactions]),
         "x.kg": tabbed([[f"{role}_id:token" for role in HEADER], *rows]),
     }
-    data = load(saved(files))
+    data = load(saved(files), valid_fraction=0, test_fraction=0)
     assert (pairs(data), facts(data)) == (set(interactions), set(rows))
 
 

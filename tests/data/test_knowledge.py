@@ -110,10 +110,10 @@ def test_lists_are_several_values():
 
 
 def test_continuous_numbers_become_ranges_and_codes_do_not():
-    data = catalogue(price=[f"{n},5" for n in range(59)] + ["unknown"], brand_id=[n // 2 for n in range(60)])
+    data = catalogue(price=[f"{n},5" for n in range(59)] + ["on request"], brand_id=[n // 2 for n in range(60)])
     tails = {(head, relation): tail for head, relation, tail in facts(data)}
     assert tails["p0", "price"] == tails["p4", "price"] == "price=0.5..4.5"
-    assert (tails["p58", "price"], tails["p59", "price"]) == ("price=53.5..58.5", "price=unknown")
+    assert (tails["p58", "price"], tails["p59", "price"]) == ("price=53.5..58.5", "price=on request")
     assert tails["p58", "brand_id"] == "brand_id=29"
     assert "grouped into 10 ranges" in notes(data)
 
@@ -153,3 +153,52 @@ def test_attributes_need_a_header(shop):
     with pytest.raises(KgzooError, match="starts with the item 'tea' and not with a header"):
         shop(items="tea,Acme\nmilk,Bolt\n")
     assert ("tea", "column2", "Acme") in facts(shop({"header": False}, items="tea,Acme\nmilk,Bolt\n"))
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        "${:,.2f}".format,
+        "{:.2f} USD".format,
+        lambda price: f"{price:,.2f} €".translate(str.maketrans(",.", ".,")),
+        lambda price: f"{price:,.2f}\u00a0zł".translate(str.maketrans(",.", " ,")),
+        lambda price: f"CHF {price:,.2f}".replace(",", "'"),
+    ],
+)
+def test_money_gives_the_ranges_of_plain_numbers(spell):
+    prices = [n * 41.25 for n in range(60)]
+    assert facts(catalogue(price=list(map(spell, prices)))) == facts(catalogue(price=prices))
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d.%m.%Y %H:%M", "%b %d, %Y"])
+def test_dates_become_ranges(form):
+    data = catalogue(released=pd.date_range("2020-01-01", periods=60).strftime(form))
+    assert (len(data.entities) - 60, ("p5", "released", "released=2020-01-01..2020-01-06") in facts(data)) == (10, True)
+
+
+def test_placeholders_make_no_triple_and_are_counted():
+    data = catalogue(6, brand=["null", "#N/A", "-", "\\N", "Acme", "NA"], country=["DE", "NA", *["n/a"] * 4])
+    assert facts(data) == {("p4", "brand", "Acme"), ("p0", "country", "DE"), ("p1", "country", "NA")}
+    assert "'brand' has 5 placeholders" in notes(data)
+
+
+@pytest.mark.parametrize("cell", ["['a', 'b; c']", '["a", "b; c", null]', "['a' 'b; c']", '{a,"b; c"}'])
+def test_lists_written_in_a_cell(cell):
+    assert facts(catalogue(3, tags=[cell, "[]", ""])) == {("p0", "tags", "a"), ("p0", "tags", "b; c")}
+
+
+def test_the_semicolon_of_an_html_entity_separates_nothing():
+    tails = {tail for _, _, tail in facts(catalogue(2, maker=["Ash &amp; Elm;Caf&#233; Co", "R&b;Soul"]))}
+    assert tails == {"Ash &amp; Elm", "Caf&#233; Co", "R&b", "Soul"}
+
+
+@pytest.mark.parametrize("name", ["items", "triples"])
+def test_rows_of_a_property_and_its_value(shop, name):
+    rows = "changed,item_id,attribute,value\n9,1,shelf,2\n9,2,colour,red\n9,2,shelf,N/A\n"
+    data = shop(interactions="user,item\nann,1\nann,2\n", **{name: rows})
+    assert facts(data) == {("1", "shelf", "shelf=2"), ("2", "colour", "red")}
+
+
+def test_the_id_is_the_column_that_matches_and_a_short_description_is_the_name(shop):
+    data = shop(items="kind,Description,ref\nfood,Green tea,tea\nfood,Oat milk,milk\nTotal,,\n")
+    assert labels(data.items) == ["Green tea", "Oat milk", "rye bread"]

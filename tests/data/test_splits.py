@@ -8,11 +8,7 @@ import pytest
 
 from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError
-from tests.data.support import facts, notes, pairs, write
-
-
-def table(text, columns="user item"):
-    return pd.DataFrame([row.split() for row in text.split(",")], columns=columns.split())
+from tests.data.support import facts, notes, pairs, table, write
 
 
 def graph(text):
@@ -62,7 +58,7 @@ def test_every_rated_row_is_a_positive_unless_there_is_a_threshold(tmp_path):
     ("source", "options", "message"),
     [
         (table("a b 1, a c 5", "user item label"), {}, "row 2: '5' in column 'label' is not a label"),
-        (table("a b 4, a c n/a", "user item rating"), {"rating_threshold": 3}, "row 2: 'n/a' .* is not a rating"),
+        (table("a b 4, a c good", "user item rating"), {"rating_threshold": 3}, "row 2: 'good' .* is not a rating"),
         (table("a b 4", "user item rating"), {"rating_threshold": 9}, "No training row is a positive"),
         (table("a b"), {"rating_threshold": 3}, "no column of ratings"),
         (table("a b"), {"split": "time"}, "no column of times"),
@@ -155,10 +151,10 @@ def test_repeats_and_overlap_leave_the_later_place_and_are_counted():
         }
     )
     assert [pairs(data, rows) for rows in data.splits[1:]] == [{("ann", "jam")}, {("ann", "rye")}]
-    assert [note for note in data.notes if note.startswith("Removed")] == [
-        "Removed 1 repeated interaction from train.",
+    assert [note for note in data.notes if note.startswith(("Removed", "Kept 1 repeated"))] == [
+        "Kept 1 repeated interaction from train in the run. A split counts each pair once, at its first row.",
         "Removed 1 interaction from valid for being in train too.",
-        "Removed 1 repeated interaction from test.",
+        "Kept 1 repeated interaction from test in the run. A split counts each pair once, at its first row.",
         "Removed 2 interactions from test for being in train or valid too.",
     ]
 

@@ -5,13 +5,16 @@ import gzip
 import io
 import lzma
 import zipfile
+from itertools import permutations
 
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError
-from tests.data.support import FACTS, INTERACTIONS, PAIRS, TRIPLES, facts, notes, pairs, write
+from tests.data.support import FACTS, INTERACTIONS, PAIRS, TRIPLES, facts, labels, notes, pairs, write
 
 HEADER, BODY = INTERACTIONS.split("\n", 1)
 
@@ -60,6 +63,9 @@ SAME = {
     "quoted": quoted(","),
     "quoted with spaces": quoted(", "),
     "quoted with tabs": quoted("\t"),
+    "UTF-16": INTERACTIONS.replace(",", "\t").encode("utf-16"),
+    "total row": f"{INTERACTIONS}Total,\n",
+    "row with no user": f"{INTERACTIONS},tea\n",
     "joined files": f"{INTERACTIONS}{HEADER}\n",
 }
 
@@ -87,7 +93,7 @@ def test_compressed_files_in_any_letter_case(tmp_path, suffix, pack):
 
 
 REFUSED = {
-    "empty id": ("Title\n\nuser,item\nann,tea\n\n,milk\n", r"line 6: the user \(column 'user'\) is empty"),
+    "empty id": ("Title\n\nuser,item\nann,tea\n\nbob,\n", r"line 6: the item \(column 'item'\) is empty"),
     "empty id below a broken cell": ('user,item,note\nann,tea,"a\nb"\nbob,,c\n', "line 4: the item"),
     "short row": ("user,item\nann,tea\n\nbob\ncy,tea\n", "line 4: the row has 1 cell .* Complete the row"),
     "long row": ("user,item\nann,tea, green\n", "line 2: the row has 3 cells .* put its cell in quotes"),
@@ -98,8 +104,11 @@ REFUSED = {
     "one column": ("user\nann\nbob\n", "has 1 column .* need 2: user, item"),
     "open quote": ('user,item\nann,"12 inch\nbob,tea\n', "line 2: a quote mark opens a cell and does not close"),
     "open quote in a long file": ('user,item\nann,"12 inch\n' + "bob,tea\n" * 20_000, "line 2: .*quote mark"),
-    "Windows encoding": ("user,item\nann,tea\nbob,café\n".encode("cp1252"), "line 3: .* --data.encoding"),
-    "UTF-16": (INTERACTIONS.encode("utf-16"), "line 1: .* Save it as UTF-8"),
+    "another encoding": (
+        "user,item\nann,お茶、緑\n".encode("shift_jis"),
+        "not utf-8 or windows-1252 .* --data.encoding",
+    ),
+    "no user at all": ("user,item\n,tea\n,milk\n", "has no user"),
     "UTF-16 with no mark": (INTERACTIONS.encode("utf-16-le"), "line 1: a NUL character"),
     "unknown header": ("Kunde,Ware\n1,7\n2,8\n", "--data.user_column and --data.item_column"),
     "two candidates": ("user,artist,track\nann,a,b\n", "'artist' and column 'track' could each be the item"),
@@ -118,9 +127,12 @@ def test_names_the_file_and_the_cause(tmp_path, content, message):
         ("interactions.csv.gz", gzip.compress(INTERACTIONS.encode())[:-9], "Cannot read"),
         ("interactions.csv.zip", zipped(a="x", b="y"), "holds 2 files"),
         ("interactions.parquet", INTERACTIONS, "as Parquet"),
-        ("interactions.xlsx", "", "Save it as CSV"),
+        ("interactions.xlsx", "", "as a workbook"),
+        ("interactions.xml", "<a/>", "Save it as CSV"),
+        ("interactions.jsonl", '{"user": 1, "item": 2}\n\n{"user"', "line 3: this is not JSON"),
+        ("interactions.jsonl", "7", "does not hold records"),
     ],
-    ids=["cut short", "two members", "not Parquet", "spreadsheet"],
+    ids=["cut short", "two members", "not Parquet", "not a workbook", "XML", "cut record", "no records"],
 )
 def test_files_that_cannot_be_opened(tmp_path, name, content, message):
     with pytest.raises(KgzooError, match=message):
@@ -195,3 +207,42 @@ def test_columns_by_name_and_number(tmp_path):
         load(tmp_path, user_column="Kunde", item_column="Wahre", header=True)
     with pytest.raises(KgzooError, match="as another flag does"):
         load(tmp_path, user_column="Kunde", item_column="Kunde")
+
+
+@given(st.lists(st.sampled_from(["café", "€", "£5", "Müller", "“x”", "×", "ñ", "a"]), min_size=1, unique=True))
+def test_each_file_is_read_in_its_own_encoding(tmp_path_factory, items):
+    files = {
+        "interactions": "user,item\n" + "".join(f"u,{item}\n" for item in items),
+        "items": "id\n" + "\n".join(items),
+    }
+    for encodings in permutations(["utf-8", "utf-8-sig", "cp1252", "utf-16"], 2):
+        saved = {f"{name}.csv": text.encode(code) for (name, text), code in zip(files.items(), encodings, strict=True)}
+        assert list(load(write(tmp_path_factory.mktemp("saved"), saved)).items) == items
+
+
+def test_a_named_encoding_leaves_unicode_files_alone_and_check_says_what_was_used(tmp_path):
+    write(tmp_path, {"interactions.csv": "user,item\nu,чай\n", "items.csv": "id,name\nчай,Чай\n".encode("cp1251")})
+    data = load(tmp_path, encoding="cp1251")
+    assert (list(data.items), labels(data.items)) == (["чай"], ["Чай"])
+    assert "items.csv: read as cp1251 text" in notes(data)
+
+
+def test_a_spreadsheets_quotes_in_a_tsv_are_removed_and_others_stay(tmp_path):
+    text = '"Lee, Al"\tsang\t"7"" single"\n"Weird Al" Yankovic\tsang\t"two\nlines"\n"Open\tsang\t"Heroes"\n'
+    expected = {("Lee, Al", '7" single'), ('"Weird Al" Yankovic', "two\nlines"), ('"Open', '"Heroes"')}
+    assert {(head, tail) for head, _, tail in facts(load(write(tmp_path, {"triples.tsv": text})))} == expected
+
+
+@pytest.mark.parametrize(
+    ("cell", "item"),
+    [
+        (r'"A \"B\"; C"', 'A "B"; C'),
+        (r'"12\""', '12"'),
+        ('"C:\\"', "C:\\"),
+        (r'"a\""b"', r"a\"b"),
+        ('"Big" Mac', '"Big" Mac'),
+    ],
+)
+def test_quote_marks_that_are_escaped_or_only_start_a_name(tmp_path, cell, item):
+    write(tmp_path, {"interactions.csv": f'"user";"item";"note"\n"ann";{cell};"x"\n"bob";"tea";"y; z"\n'})
+    assert pairs(load(tmp_path)) == {("ann", item), ("bob", "tea")}

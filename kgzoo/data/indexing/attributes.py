@@ -1,27 +1,32 @@
 """Turning the columns of an items table into triples."""
 
 import re
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgzoo.data.layouts.source import Source
+from kgzoo.data.indexing.cell_values import split_cells
+from kgzoo.data.indexing.item_tables import ItemTables
 from kgzoo.data.options import DataOptions, flag
-from kgzoo.data.tables.columns import Columns, find_column
-from kgzoo.data.tables.sheet import TEXT, Column, as_mask, encode, text_column
-from kgzoo.data.tables.values import as_numbers, is_binary
+from kgzoo.data.tables.columns import find_column
+from kgzoo.data.tables.headers import closeness
+from kgzoo.data.tables.sheet import TEXT, Column, Sheet, as_mask, encode, text_column
+from kgzoo.data.tables.times import DATE_LIKE, DAY, Times, read_times
+from kgzoo.data.tables.values import as_amounts, is_binary, matching
 from kgzoo.data.wording import count, quote
+from kgzoo.errors import KgzooError, unknown_name
 
-VALUE_SEPARATORS = ("|", ";")
 MOST_EXACT_NUMBERS = 20
 RANGES = 10
 # Below this many cells, values that all differ may do so by chance.
 FEWEST_CELLS_TO_JUDGE = 30
 MOSTLY_UNIQUE = 0.95
-CODE_NAME = re.compile(r"(?i:(^|[\W_])(ids?|no)$|code$|zip)|[a-z](Id|ID)s?$")
+CODE_NAME = re.compile(
+    r"(?i:(^|[\W_])(ids?|no)$|code$|zip|(category|brand|parent|group|shop|seller)id$)|[a-z](Id|ID)s?$"
+)
 ROW_NUMBERS = re.compile(r"|Unnamed: \d+")
 
 
@@ -34,20 +39,30 @@ class Attribute(NamedTuple):
 
 
 def read_attributes(
-    table: Columns, entities: pa.Array, items: int, source: Source, options: DataOptions
+    about: ItemTables, entities: pa.Array, items: int, by_default: bool, options: DataOptions, notes: list[str]
 ) -> list[Attribute]:
     """The attribute columns. `entities` are the ids known so far, of which the first `items` are items."""
-    sheet = table.sheet
+    assert about.items is not None
+    sheet, others = about.items.sheet, about.items.others
     header = sheet.header or [f"column{n + 1}" for n in range(len(sheet.columns))]
-    if options.attributes is not None:
+    pair = _property_and_value(header, others)
+    if options.attributes is not None and not pair:
         wanted = [find_column(sheet, str(name), "attributes") for name in options.attributes]
     else:
-        wanted = [n for n in table.others if source.items_have_attributes and not ROW_NUMBERS.fullmatch(header[n])]
+        wanted = pair or [n for n in others if by_default and not ROW_NUMBERS.fullmatch(header[n])]
+    columns = (
+        _by_property(sheet, pair[0], pair[1], options.attributes)
+        if pair
+        else (
+            (header[n] or f"column{n + 1}", np.arange(len(sheet)), sheet.columns[n])
+            for n in wanted
+            if n not in about.of_orders
+        )
+    )
     found = []
     remarks: list[str] = []
-    for position in wanted:
-        name = header[position] or f"column{position + 1}"
-        rows, values = _split_cells(sheet.columns[position], name, options.value_separator, remarks)
+    for name, owners, cells in columns:
+        rows, values = split_cells(cells, name, options.value_separator, remarks)
         if len(values):
             tails = _as_entities(values, name, entities, items, remarks)
             if options.attributes is None and _is_unshared(tails, entities):
@@ -56,50 +71,55 @@ def read_attributes(
                     f"no items. To keep it, list it in {flag('attributes')}."
                 )
             else:
-                found.append(Attribute(name, rows, tails))
-    file = Path(sheet.origin).name
+                found.append(Attribute(name, owners[rows], tails))
     if found:
         made = count(sum(len(each.rows) for each in found), "triple")
-        source.notes.append(f"{file}: {made} from the columns {quote((each.relation for each in found), 30)}.")
-    if unused := [sheet.title(n) for n in table.others if n not in wanted]:
-        source.notes.append(f"{file}: not used: {', '.join(unused)}. {flag('attributes')} lists the columns to use.")
-    source.notes += remarks
+        whence = "properties" if pair else "columns"
+        notes.append(f"{sheet.name}: {made} from the {whence} {quote((each.relation for each in found), 30)}.")
+    if unused := [sheet.title(n) for n in others if n not in wanted]:
+        notes.append(f"{sheet.name}: not used: {', '.join(unused)}. {flag('attributes')} lists the columns to use.")
+    notes += remarks
     return found
 
 
-def _split_cells(cells: Column, name: str, separator: str | None, remarks: list[str]) -> tuple[np.ndarray, pa.Array]:
-    """Each value that is not empty, with its row."""
+def _property_and_value(header: list[str], others: list[int]) -> list[int]:
+    """Those two columns, if the table has a row for each of an item's properties."""
+    found = [[n for n in others if closeness(header[n], role)] for role in ("attribute", "value")]
+    return [found[0][0], found[1][0]] if all(len(columns) == 1 for columns in found) else []
 
-    def share_with(text: str) -> float:
-        return pc.mean(pc.match_substring(cells, text)).as_py()
 
-    values, rows = cells.combine_chunks(), np.arange(len(cells))
-    separator = separator or next(filter(share_with, VALUE_SEPARATORS), None)
-    if separator and share_with(separator):
-        lists = pc.split_pattern(values, separator)
-        values, rows = pc.utf8_trim_whitespace(lists.flatten()), pc.list_parent_indices(lists).to_numpy()
-        remarks.append(f"Column {name!r} is split into several values at {separator!r}.")
-    elif share_with(",") > 0.2 and np.isnan(as_numbers(values)).all():
-        remarks.append(f"Commas in column {name!r} are part of its values. {flag('value_separator')} , splits at them.")
-    filled = as_mask(pc.not_equal(values, ""))
-    return rows[filled], values.filter(filled)
+def _by_property(
+    sheet: Sheet, names: int, values: int, wanted: list[str] | None
+) -> Iterator[tuple[str, np.ndarray, Column]]:
+    codes, distinct = encode(sheet.ids(names, "property"))
+    groups = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+    rows = dict(zip(distinct.to_pylist(), groups, strict=True))
+    for name in map(str, rows if wanted is None else wanted):
+        if name not in rows:
+            raise unknown_name("property", name, rows)
+        yield name, rows[name], sheet.columns[values].take(rows[name])
 
 
 def _as_entities(values: pa.Array, name: str, entities: pa.Array, items: int, remarks: list[str]) -> Column:
     """A value is the entity of its name, unless that would join things that only share a spelling."""
     codes, distinct = encode(text_column(values))
-    numbers = as_numbers(distinct)
+    spell: Callable[[float], str]
+    numbers, spell = as_amounts(distinct), "{:.12g}".format
+    if (dates := _as_dates(distinct, name, remarks)) is not None:
+        numbers, spell = dates.values, dates.spelled
     numeric = np.isfinite(numbers)
-    # Exports mark a missing number with a word such as "unknown".
+    # A few words may stand among the numbers, such as "on request".
     measured = numeric[codes].mean() > 0.9 and not CODE_NAME.search(name)
-    if measured and numeric.sum() > MOST_EXACT_NUMBERS:
-        distinct = pc.if_else(numeric, _ranges(numbers, numbers[codes][numeric[codes]]), distinct)
+    if measured and len(np.unique(numbers[numeric])) > MOST_EXACT_NUMBERS:
+        distinct = pc.if_else(numeric, _ranges(numbers, numbers[codes][numeric[codes]], spell), distinct)
+        what = "numbers" if dates is None else "dates"
         remarks.append(
-            f"The numbers in column {name!r} are grouped into {len(distinct.filter(numeric).unique())} ranges."
+            f"The {what} in column {name!r} are grouped into {len(distinct.filter(numeric).unique())} ranges."
         )
     elif measured:
         # So that 1995, 1995.0 and 1995,0 are one value.
-        distinct = pc.if_else(numeric, pa.array([f"{number:.15g}" for number in numbers], TEXT), distinct)
+        spell = "{:.15g}".format if dates is None else spell
+        distinct = pc.if_else(numeric, pa.array([spell(n) for n in np.where(numeric, numbers, 0)], TEXT), distinct)
     is_item = as_mask(pc.is_in(distinct, entities[:items]))
     # A number or a yes means nothing without its column, and a brand is not the product that has its name.
     apart = numeric | measured | is_binary(text_column(distinct)) | (is_item & ~is_item.all())
@@ -107,12 +127,31 @@ def _as_entities(values: pa.Array, name: str, entities: pa.Array, items: int, re
     return text_column(pc.if_else(apart, prefixed, distinct).take(codes))
 
 
-def _ranges(numbers: np.ndarray, population: np.ndarray) -> pa.Array:
+def _as_dates(distinct: pa.Array, name: str, remarks: list[str]) -> Times | None:
+    """The days of a column of dates. Other cells get NaN."""
+    dated = matching(distinct, DATE_LIKE)
+    # Versions such as 1.2.3 have the shape of dates too.
+    if dated.mean() <= 0.8 or matching(distinct, r"\d+\.\d+\.\d").any():
+        return None
+
+    def reject(wrong: np.ndarray, _problem: str) -> None:
+        if wrong.any():
+            raise KgzooError(quote(distinct.filter(wrong)[:1].to_pylist()))
+
+    try:
+        times = read_times(text_column(pc.if_else(dated, distinct, "")), reject)
+    except KgzooError as error:
+        remarks.append(f"Column {name!r} stays text, as {error} is not clear as a date. Write dates as 2024-01-31.")
+        return None
+    return Times(np.floor(times.values / DAY) * DAY, True)
+
+
+def _ranges(numbers: np.ndarray, population: np.ndarray, spell: Callable[[float], str]) -> pa.Array:
     """The range that holds each number, among ranges with about equal shares of the population."""
     ordered = np.sort(population)
     starts = np.unique(ordered[np.arange(RANGES) * len(ordered) // RANGES])
     ends = ordered[np.append(np.searchsorted(ordered, starts[1:]), len(ordered)) - 1]
-    names = [f"{a:.12g}" if a == b else f"{a:.12g}..{b:.12g}" for a, b in zip(starts, ends, strict=True)]
+    names = [spell(a) if a == b else f"{spell(a)}..{spell(b)}" for a, b in zip(starts, ends, strict=True)]
     return pa.array(names, TEXT).take((np.searchsorted(starts, numbers, side="right") - 1).clip(0))
 
 

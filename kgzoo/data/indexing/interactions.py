@@ -1,194 +1,125 @@
 """Numbering and splitting interactions for recommendation."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
-from typing import NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-import pyarrow.compute as pc
+import pyarrow as pa
 
-from kgzoo.data.dataset import InteractionData, Splits
-from kgzoo.data.indexing.knowledge import Graph, ItemTables, describe_coverage, index_knowledge
+from kgzoo.data.dataset import InteractionData
+from kgzoo.data.indexing.holding_out import HeldOut, hold_out
+from kgzoo.data.indexing.knowledge import Graph, describe_coverage, index_knowledge
+from kgzoo.data.indexing.leaks import without_held_out_pairs
+from kgzoo.data.indexing.log import Log, read_log
 from kgzoo.data.indexing.lookalikes import note_lookalikes
-from kgzoo.data.indexing.numbering import Numbering, rows_where
-from kgzoo.data.indexing.positives import Rule, sample_negatives
-from kgzoo.data.indexing.splitting import (
-    TRAIN,
-    Plan,
-    as_splits,
-    hold_out_by_group,
-    hold_out_rows,
-    note_unseen,
-    without_repeats,
-)
+from kgzoo.data.indexing.numbering import Order, rows_where
+from kgzoo.data.indexing.positives import NEITHER, POSITIVE
+from kgzoo.data.indexing.splitting import TRAIN, Plan, as_splits, into_train, note_unseen
 from kgzoo.data.indexing.triples import named_vocabulary
 from kgzoo.data.layouts.source import Source
-from kgzoo.data.options import DataOptions, flag
-from kgzoo.data.tables import values
-from kgzoo.data.tables.columns import Columns
-from kgzoo.data.tables.sheet import as_mask, text_column
-from kgzoo.data.wording import count, quote
-from kgzoo.errors import KgzooError
-
-METHODS = {"time": "by time, with each user's latest rows held out", "rows": "at random over all rows"}
+from kgzoo.data.options import SPLIT_TABLES, DataOptions
+from kgzoo.data.reading import Reading
+from kgzoo.data.wording import count
 
 
-class Rows(NamedTuple):
-    """(user, item) pairs, each with its label and its split."""
-
-    pairs: np.ndarray
-    positive: np.ndarray
-    parts: np.ndarray
-
-    def where(self, keep: np.ndarray) -> "Rows":
-        return Rows(*(rows_where(array, keep) for array in self))
-
-    def sorted_by(self, keys: np.ndarray) -> "Rows":
-        order = np.argsort(keys, kind="stable")
-        return Rows(*(array.take(order, axis=0) for array in self))
-
-    def splits(self, keep: np.ndarray) -> Splits:
-        kept = self.where(keep)
-        return as_splits(kept.pairs, kept.parts)
-
-    @classmethod
-    def joined(cls, blocks: list["Rows"]) -> "Rows":
-        return blocks[0] if len(blocks) == 1 else cls(*map(np.concatenate, zip(*blocks, strict=True)))
-
-
-def index_interactions(source: Source, options: DataOptions) -> InteractionData:
+def index_interactions(source: Source, options: DataOptions) -> Reading:
+    if "triples" not in source.tables:
+        options.refuse("head_column", "relation_column", "tail_column", because="there is no table of triples")
+    if "items" not in source.tables:
+        unused = "item_id_column", "item_name_column", "attributes", "value_separator"
+        options.refuse(*unused, because="there is no table of items")
     # The graph is about half of the work, and needs nothing of the interactions until it is joined to the items.
-    graph = Source({name: source.tables.pop(name) for name in source.tables.keys() & {"triples"}})
+    triples = Source({name: source.tables.pop(name) for name in source.tables.keys() & {"triples"}})
     with ThreadPoolExecutor(1) as pool:
-        return _index(source, pool.submit(Graph.read, graph, options), options)
+        graph = pool.submit(Graph.read, triples, options)
+        plan = Plan.of(source, "interactions", options)
+        log = read_log(source, plan, options)
+        held = hold_out(log, plan, options, source.notes)
+        indexer = _Indexer(source, options, plan, log, held, graph.result())
+    return Reading(indexer.dataset((), source.notes), plan.own_splits, partial(indexer.dataset, notes=[]))
 
 
-def _index(source: Source, graph: Future[Graph], options: DataOptions) -> InteractionData:
-    notes = source.notes
-    plan = Plan.of(source, "interactions", options)
-    users, items = Numbering(), Numbering()
-    rows, sizes, about = _read_rows(source, plan, users, items, options)
-    rows = _distinct(rows, notes)
-    rows = _split(rows, plan, sizes[1], options, notes)
+@dataclass(frozen=True)
+class _Indexer:
+    source: Source
+    options: DataOptions
+    plan: Plan
+    log: Log
+    held: HeldOut
+    graph: Graph
 
-    splits = rows.splits(rows.positive)
-    if not len(splits.train):
-        raise KgzooError(
-            f"Every positive is among the latest rows, so none is left for training. Change {flag('split')}."
+    def dataset(self, learned: tuple[str, ...], notes: list[str]) -> InteractionData:
+        """The data with the splits `learned` moved into train, and its ids numbered for that."""
+        log, rows, notes = self.log, self.held.rows, list(notes)
+        parts = into_train(rows.parts, learned)
+        # A split at random knows every id that it splits. One by date knows nothing that the future will bring.
+        known = (parts if self.held.kind == "calendar" else into_train(log.parts[rows.origins], learned)) == TRAIN
+        columns = zip((log.users, log.items), rows.pairs.T, log.listed, strict=True)
+        users, items = (self._order(len(ids), column, listed, known) for ids, column, listed in columns)
+        user_ids, item_ids = log.users.take(users.old), log.items.take(items.old)
+        pairs = _renumbered(rows.pairs, users, items)
+        splits, negatives = (
+            as_splits(rows_where(pairs, keep), rows_where(parts, keep)) for keep in (rows.positive, ~rows.positive)
         )
-    negatives = None if rows.positive.all() else rows.splits(~rows.positive)
-    notes.append(plan.describe(METHODS.get(plan.kind, "at random within each user"), splits, "positive"))
-    if negatives is not None:
-        notes.append("Negatives: {:,} train, {:,} valid, {:,} test.".format(*map(len, negatives)))
-    note_unseen(splits, sizes, "a user that is not in train or an item that is not in train, links or items", notes)
-    active = [np.bincount(column, minlength=size) > 0 for column, size in zip(splits.train.T, sizes, strict=True)]
-    for kind, trained in zip(("user", "item"), active, strict=True):
-        if idle := int((~trained).sum()):
-            notes.append(f"Kept {count(idle, kind)} with no positive in train.")
+        sizes = users.known, items.known
+        notes.append(self.plan.describe(self.held.method, splits, "positive"))
+        if not rows.positive.all():
+            notes.append("Negatives: {:,} train, {:,} valid, {:,} test.".format(*map(len, negatives)))
+        note_unseen(splits, sizes, "a user that is not in train or an item that is not in train, links or items", notes)
+        active = [np.bincount(column, minlength=size) > 0 for column, size in zip(splits.train.T, sizes, strict=True)]
+        for kind, trained in zip(("user", "item"), active, strict=True):
+            if idle := int((~trained).sum()):
+                notes.append(f"Kept {count(idle, kind)} with no positive in train.")
 
-    note_lookalikes("user", users.ids, notes)
-    note_lookalikes("item", items.ids, notes)
-    knowledge = index_knowledge(source, graph.result(), about, items.ids[: sizes[1]], options)
-    notes.append(describe_coverage(knowledge, active[1]))
-    return InteractionData(
-        users=named_vocabulary("user", users, sizes[0], source.user_names),
-        items=knowledge.items,
-        entities=knowledge.entities,
-        relations=knowledge.relations,
-        triples=knowledge.triples,
-        splits=splits,
-        negatives=negatives,
-        negatives_are_sampled=bool(options.sample_negatives),
-        notes=notes,
-    )
-
-
-def _read_rows(
-    source: Source, plan: Plan, users: Numbering, items: Numbering, options: DataOptions
-) -> tuple[Rows, tuple[int, int], ItemTables]:
-    """Every table's rows, in the order of the splits or of time, and the numbers of users and items to train."""
-    blocks: list[Rows] = []
-    times = []
-    for name, part in plan.tables.items():
-        table = source.take(name, "interactions", options)
-        if not blocks:
-            about = ItemTables.read(source, table, options)
-        if source.linked_items_only:
-            table = _linked_only(table, about, source.notes)
-        if not blocks:
-            rule = Rule.of(table, options)
-        pairs = np.column_stack([*users.add(table.ids("user")), *items.add(table.ids("item"))])
-        blocks.append(Rows(pairs, rule.positives(table), np.full(len(pairs), part, np.int8)))
-        if plan.kind == "time":
-            times.append(_times(table, options))
-        if part == TRAIN:
-            users.add(text_column(source.idle_users))
-            items.add(*about.item_columns)
-            sizes = len(users), len(items)
-    source.notes.append(rule.description)
-    rows = Rows.joined(blocks)
-    if not rows.positive[rows.parts == TRAIN].any():
-        raise KgzooError(
-            f"No training row is a positive. {rule.description} Check the labels, or lower {flag('rating_threshold')}."
+        if not learned:
+            note_lookalikes("user", user_ids, notes)
+            note_lookalikes("item", item_ids, notes)
+        knowledge = index_knowledge(self.source, self.graph, log.about, item_ids[: items.known], self.options, notes)
+        knowledge = without_held_out_pairs(knowledge, user_ids, item_ids, pairs, parts != TRAIN, notes)
+        notes.append(describe_coverage(knowledge, active[1]))
+        events = {"user": user_ids, "item": item_ids}
+        return InteractionData(
+            users=named_vocabulary("user", user_ids[: users.known], self.source.user_names),
+            items=knowledge.items,
+            entities=knowledge.entities,
+            relations=knowledge.relations,
+            triples=knowledge.triples,
+            splits=splits,
+            negatives=None if rows.positive.all() else negatives,
+            negatives_are_sampled=bool(self.options.sample_negatives),
+            is_cut_by_date=self.held.kind == "calendar",
+            events=self._events(events, _renumbered(log.pairs, users, items), learned),
+            notes=notes,
         )
-    if times:
-        rows = rows.sorted_by(np.concatenate(times))
-    return rows, sizes, about
+
+    def _order(self, size: int, column: np.ndarray, listed: np.ndarray, known: np.ndarray) -> Order:
+        """Known ids come first, then those of each later split, so that no split's numbers depend on a later one."""
+        if known.all() and len(column) == len(self.log.pairs) and len(self.plan.tables) == 1:
+            return Order.of(size, [np.arange(size)])
+        later = [column[~known & (self.held.rows.parts == part)] for part in range(len(SPLIT_TABLES))]
+        return Order.of(size, [rows_where(column, known), listed], later)
+
+    def _events(self, ids: dict[str, pa.Array], pairs: np.ndarray, learned: tuple[str, ...]) -> pa.Table:
+        log, extras = self.log, self.log.extras
+        columns = {name: pa.DictionaryArray.from_arrays(pairs[:, n], ids[name]) for n, name in enumerate(ids)}
+        if "time" in extras:
+            columns["time"] = pa.array(extras["time"], from_pandas=True)
+        if "time" in extras and log.are_dates:
+            microseconds = pa.array((extras["time"] * 1e6).round(), from_pandas=True).cast(pa.int64())
+            columns["time"] = microseconds.cast(pa.timestamp("us"))
+        columns |= {name: pa.array(extras[name], from_pandas=True) for name in ("quantity", "rating") if name in extras}
+        if "event" in extras:
+            kinds = pa.array(extras["event"], from_pandas=True).cast(pa.int32())
+            columns["event"] = pa.DictionaryArray.from_arrays(kinds, log.kinds)
+        if "returned" in extras or "quantity" in extras:
+            columns["returned"] = (extras.get("returned", 0) == 1) | (extras.get("quantity", 0) < 0)
+        columns["positive"] = pa.array(log.verdicts == POSITIVE, mask=log.verdicts == NEITHER)
+        columns["split"] = pa.DictionaryArray.from_arrays(into_train(self.held.log_parts, learned), SPLIT_TABLES)
+        return pa.table(columns)
 
 
-def _distinct(rows: Rows, notes: list[str]) -> Rows:
-    """The rows in their order, less repeats. Within a split, a pair that was ever a positive is one."""
-    if rows.positive.all():
-        return rows.where(without_repeats(rows.pairs, rows.parts, "interaction", notes))
-    order, keep = np.argsort(rows.parts * 2 + ~rows.positive, kind="stable"), np.empty(len(rows.parts), bool)
-    keep[order] = without_repeats(rows.pairs[order], rows.parts[order], "interaction", notes)
-    return rows.where(keep)
-
-
-def _linked_only(table: Columns, about: ItemTables, notes: list[str]) -> Columns:
-    linked = as_mask(pc.is_in(table.ids("item"), about.item_columns[0]))
-    if not linked.any():
-        raise KgzooError(
-            f"No item in {table.sheet.origin} has a link. Its items are written like "
-            f"{quote(table.ids('item')[:2].to_pylist())} and those of the links like "
-            f"{quote(about.item_columns[0][:2].to_pylist())}. Use the same ids in both."
-        )
-    if not linked.all():
-        users = table.ids("user")
-        lost = len(users.unique()) - len(users.filter(linked).unique())
-        notes.append(
-            f"Left out {count(int((~linked).sum()), 'row')} whose item has no link, as this layout's authors do, "
-            f"and with them {count(lost, 'user')}."
-        )
-    return replace(table, sheet=table.sheet.where(linked))
-
-
-def _times(table: Columns, options: DataOptions) -> np.ndarray:
-    if "time" not in table.positions:
-        raise KgzooError(
-            f"{table.sheet.origin} has no column of times to split by. Name it with {flag('time_column')}, "
-            f"or set {flag('split')} to random."
-        )
-    return values.times(table.sheet, table.positions["time"], options.time_format)
-
-
-def _split(rows: Rows, plan: Plan, items: int, options: DataOptions, notes: list[str]) -> Rows:
-    random = np.random.default_rng(options.split_seed)
-    if options.sample_negatives:
-        if plan.kind == "given":
-            raise KgzooError(
-                f"{flag('sample_negatives')} draws on all positives, so given test rows would shape the training "
-                f"rows. Turn it off, or set {flag('split')} to rows."
-            )
-        pairs = sample_negatives(rows.pairs, rows.positive, items, random)
-        rows = Rows.joined([rows, Rows(pairs, np.zeros(len(pairs), bool), np.full(len(pairs), TRAIN, np.int8))])
-        notes.append(f"Sampled {count(len(pairs), 'fixed negative')}, one for each positive, before splitting.")
-    if plan.valid or plan.test:
-        size = np.count_nonzero(rows.parts == TRAIN)
-        # At random, a user's positives and negatives are shared out separately, so that a positive stays in train.
-        users = rows.pairs[:size, 0]
-        groups = np.where(rows.positive[:size] | (plan.kind == "time"), users, users + (users.max() + 1))
-        order = np.arange(size) if plan.kind == "time" else random.permutation(size)
-        by_rows = plan.kind == "rows"
-        rows.parts[:size] = hold_out_rows(order, [groups], plan) if by_rows else hold_out_by_group(groups, order, plan)
-    return rows
+def _renumbered(pairs: np.ndarray, users: Order, items: Order) -> np.ndarray:
+    if users.is_identity and items.is_identity:
+        return pairs
+    return np.column_stack([users.new[pairs[:, 0]], items.new[pairs[:, 1]]])

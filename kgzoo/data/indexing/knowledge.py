@@ -1,6 +1,5 @@
 """The graph about the items, numbered so that item i is entity i."""
 
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,49 +7,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kgzoo.data.indexing.attributes import read_attributes
+from kgzoo.data.indexing.item_tables import ItemTables
 from kgzoo.data.indexing.lookalikes import note_lookalikes
-from kgzoo.data.indexing.numbering import Numbering, is_first, names_for, row_keys, rows_where
+from kgzoo.data.indexing.numbering import Numbering, is_first, names_for, positions, row_keys, rows_where
 from kgzoo.data.indexing.splitting import without_repeats
-from kgzoo.data.indexing.triples import named_vocabulary, number_triples, read_names
+from kgzoo.data.indexing.triples import named_vocabulary, number_triples
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables.columns import Columns
-from kgzoo.data.tables.headers import closeness
 from kgzoo.data.tables.sheet import TEXT, Column, Sheet, encode, text_column
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.data.wording import count, quote
-from kgzoo.errors import KgzooError
 
 LINKED_TO = "linked_to"
-
-
-@dataclass(frozen=True)
-class ItemTables:
-    """The tables beside the interactions that name items."""
-
-    links: Columns | None
-    items: Columns | None
-
-    @classmethod
-    def read(cls, source: Source, interactions: Columns, options: DataOptions) -> "ItemTables":
-        if header := interactions.sheet.header:
-            # These tables most likely call the item what the interactions do.
-            options = replace(options, item_column=header[interactions.positions["item"]])
-        links, items = (
-            source.take(name, name, options) if name in source.tables else None for name in ("links", "items")
-        )
-        if items and items.sheet.header and options.header is None:
-            top = items.sheet.header[items.positions["item_id"]]
-            if not closeness(top, "item_id") and pc.any(pc.equal(interactions.cells("item"), top)).as_py():
-                raise KgzooError(
-                    f"{items.sheet.origin} starts with the item {top!r} and not with a header. Add one: the names of "
-                    f"its columns become relations. Or set {flag('header')} false to number them."
-                )
-        return cls(links, items)
-
-    @property
-    def item_columns(self) -> list[Column]:
-        return [table.ids(role) for table, role in ((self.links, "item"), (self.items, "item_id")) if table]
 
 
 class Graph(NamedTuple):
@@ -65,7 +34,10 @@ class Graph(NamedTuple):
     def read(cls, source: Source, options: DataOptions) -> "Graph":
         entities, relations, triples = Numbering(), Numbering(), np.empty((0, 3), np.int32)
         if "triples" in source.tables:
-            triples = number_triples(source.take("triples", "triples", options), entities, relations, options)
+            # The label flag is about the interactions.
+            table = source.take("triples", "triples", options, not_flagged="label")
+            triples, true = number_triples(table, entities, relations, options, source.notes)
+            triples = rows_where(triples, true)
         return cls(entities, relations, _distinct(triples, source.notes), source.notes)
 
 
@@ -84,18 +56,18 @@ class Links(NamedTuple):
 
 
 def index_knowledge(
-    source: Source, graph: Graph, about: ItemTables, item_ids: pa.Array, options: DataOptions
+    source: Source, graph: Graph, about: ItemTables, item_ids: pa.Array, options: DataOptions, notes: list[str]
 ) -> Knowledge:
-    notes = source.notes
     notes += graph.notes
     same, further = _links(about.links, item_ids, notes)
-    named, relations = Numbering(), graph.relations
+    named, relations = Numbering(), Numbering()
+    relations.add(text_column(graph.relations.ids))
     _, renumbered = named.add(same.entities, text_column(graph.entities.ids))
 
     facts = [(LINKED_TO, *further)] if len(further.items) else []
     if about.items is not None:
-        owners = _positions(about.items.ids("item_id"), item_ids)
-        found = read_attributes(about.items, named.ids, len(same.items), source, options)
+        owners = positions(about.items.ids("item_id"), item_ids)
+        found = read_attributes(about, named.ids, len(same.items), source.items_have_attributes, options, notes)
         facts += [(each.relation, owners[each.rows], each.values) for each in found]
     kinds = relations.add(text_column([relation for relation, _, _ in facts]))[0]
     tails = named.add(*(values for _, _, values in facts))
@@ -116,14 +88,14 @@ def index_knowledge(
     origin = np.concatenate([len(named) + np.arange(len(item_ids)), np.arange(len(same.items), len(named))])
     origin[same.items] = np.arange(len(same.items))
     entity_ids = pa.concat_arrays([named.ids, item_ids]).take(origin)
-    names = _names(read_names(source, options), about.items, item_ids, entity_ids, origin < len(named))
+    names = _names(about.names, about.items, item_ids, entity_ids, origin < len(named))
     if len(triples):
         note_lookalikes("entity", named.ids, notes)
         note_lookalikes("relation", relations.ids, notes)
     return Knowledge(
         Vocabulary("item", item_ids, None if names is None else names[: len(item_ids)]),
         Vocabulary("entity", entity_ids, names),
-        named_vocabulary("relation", relations, len(relations), source.relation_names),
+        named_vocabulary("relation", relations.ids, source.relation_names),
         triples,
     )
 
@@ -132,15 +104,11 @@ def _distinct(triples: np.ndarray, notes: list[str]) -> np.ndarray:
     return rows_where(triples, without_repeats(triples, np.zeros(len(triples), np.int8), "triple", notes))
 
 
-def _positions(cells: Column, ids: pa.Array) -> np.ndarray:
-    return pc.index_in(cells, ids).to_numpy().astype(np.int64)
-
-
 def _links(table: Columns | None, item_ids: pa.Array, notes: list[str]) -> tuple[Links, Links]:
     """The links that make an item and an entity one, and the rest, which become triples."""
     if table is None:
         return Links(np.arange(len(item_ids)), text_column(item_ids)), Links(np.empty(0, np.int64), text_column([]))
-    items, entities = _positions(table.ids("item"), item_ids), table.cells("entity")
+    items, entities = positions(table.ids("item"), item_ids), table.cells("entity")
     codes = encode(entities)[0]
     filled = pc.not_equal(entities, "").to_numpy()
     distinct = is_first(row_keys(np.column_stack([items, codes]))) & filled

@@ -1,15 +1,24 @@
-"""Ids that were probably meant to be the same."""
+"""Ids that were probably meant to be the same, or to be none."""
+
+import json
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kgzoo.data.indexing.numbering import is_first
+from kgzoo.data.options import flag
 from kgzoo.data.tables.sheet import encode, text_column
+from kgzoo.data.tables.values import PLACEHOLDER, matching
 from kgzoo.data.wording import count, quote
 
 
 def note_lookalikes(kind: str, ids: pa.Array, notes: list[str]) -> None:
     """Ids are exact, so these stay apart. The user is told, as one of them is often a slip."""
+    if nobodies := ids.filter(matching(ids, PLACEHOLDER + "|guest|anon(ymous)?|-1" * (kind == "user"))).to_pylist():
+        notes.append(
+            f"Ids are exact, so {quote(nobodies)} is {'an' if kind[0] in 'ei' else 'a'} {kind} like any other. If that "
+            f"stands for no {kind}, leave its rows out with {flag('skip_ids')} '{json.dumps(nobodies[:12])}'."
+        )
     if pc.any(pc.match_substring(ids, "E+")).as_py():
         rounded = ids.filter(pc.match_substring_regex(ids, r"^\d[.,]\d+E\+\d+$"))
         if len(rounded):

@@ -1,5 +1,8 @@
 """Numbering ids, and comparing rows of numbers."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -8,6 +11,8 @@ import pyarrow.compute as pc
 from kgzoo.data.tables.sheet import TEXT, Column, encode, joined, text_column
 
 SIEVE_BITS = 22
+NOBODY = -1
+_AROUND_A_NAME = r"^.*[/#:=]((user|customer)[_-]?)?|^(user|customer|client|member|visitor)[_ -]?|^u[_-]?(\d)|\.0$"
 
 
 class Numbering:
@@ -26,6 +31,37 @@ class Numbering:
         bounds = np.cumsum([len(self), *map(len, columns)])
         codes, self.ids = encode(joined([text_column(self.ids), *columns]))
         return np.split(codes, bounds[:-1])[1:]
+
+
+class Order(NamedTuple):
+    """A new numbering: `old[new number]`, `new[old number]`, and how many of the first ids are `known`."""
+
+    old: np.ndarray
+    new: np.ndarray
+    known: int
+
+    @classmethod
+    def of(cls, size: int, known: Sequence[np.ndarray], later: Sequence[np.ndarray] = ()) -> "Order":
+        """The ids of `known` by first appearance, then those of `later`, then the rest."""
+        first = pd.unique(np.concatenate(known))
+        old = pd.unique(np.concatenate([first, *later, np.arange(size)]))
+        new = np.empty(size, np.int32)
+        new[old] = np.arange(size)
+        return cls(old, new, len(first))
+
+    @property
+    def is_identity(self) -> bool:
+        return bool((self.old == np.arange(len(self.old))).all())
+
+
+def positions(cells: Column | pa.Array, ids: pa.Array) -> np.ndarray:
+    """The position of each cell among `ids`, or NOBODY."""
+    return pc.index_in(cells, ids).fill_null(NOBODY).to_numpy().astype(np.int64)
+
+
+def local_names(ids: pa.Array) -> pa.Array:
+    """Users' ids without what another table may put round them, as in user_17, shop:ann or 17.0."""
+    return pc.replace_substring_regex(pc.utf8_lower(ids), _AROUND_A_NAME, r"\4")
 
 
 def names_for(ids: pa.Array, named: Column, names: Column) -> pa.Array:

@@ -17,7 +17,10 @@ TRAIN, VALID, TEST = range(3)
 
 @dataclass(frozen=True)
 class Plan:
-    """Which tables hold the rows, which split each starts in, and what shares are then held out of train."""
+    """Which tables hold the rows, which split each starts in, and what shares are then held out of train.
+
+    The kind is "auto" where the rows must show which split suits them.
+    """
 
     tables: dict[str, int]
     kind: str
@@ -27,7 +30,7 @@ class Plan:
     @classmethod
     def of(cls, source: Source, whole: str, options: DataOptions) -> "Plan":
         given = [name for name in SPLIT_TABLES if name in source.tables]
-        kind = options.split or ("given" if given else "random")
+        kind = options.split or ("calendar" if options.has_cut_dates else "given" if given else "auto")
         if kind != "given":
             if len(given) > 1:
                 source.notes.append(f"The given splits are joined and split again, as {flag('split')} is {kind}.")
@@ -41,6 +44,15 @@ class Plan:
         test = 0.0 if "test" in given else options.test_fraction or 0.0
         return cls({name: SPLIT_TABLES.index(name) for name in given}, kind, valid, test)
 
+    @property
+    def holds_out(self) -> bool:
+        return bool(self.valid or self.test)
+
+    @property
+    def own_splits(self) -> tuple[str, ...]:
+        """The held-out splits that no table gives."""
+        return tuple(name for part, name in enumerate(SPLIT_TABLES) if part and part not in self.tables.values())
+
     def describe(self, method: str, splits: Splits, noun: str) -> str:
         if self.kind == "given":
             taken = " and ".join(name for name, share in (("valid", self.valid), ("test", self.test)) if share)
@@ -52,7 +64,9 @@ class Plan:
         return f"Split {method}: {', '.join(sizes)} {noun}s.{untested}"
 
 
-def without_repeats(rows: np.ndarray, parts: np.ndarray, noun: str, notes: list[str]) -> np.ndarray:
+def without_repeats(
+    rows: np.ndarray, parts: np.ndarray, noun: str, notes: list[str], repeats_are_kept: bool = False
+) -> np.ndarray:
     """Which rows to keep: the first of each. The rows come in the order train, valid, test."""
     keys = row_keys(rows)
     keep = is_first(keys)
@@ -62,7 +76,9 @@ def without_repeats(rows: np.ndarray, parts: np.ndarray, noun: str, notes: list[
             continue
         distinct = int((is_first(keys[inside]) if part else keep[inside]).sum())
         if repeats := int(inside.sum()) - distinct:
-            notes.append(f"Removed {count(repeats, f'repeated {noun}')}{f' from {name}' if parts.any() else ''}.")
+            what, where = count(repeats, f"repeated {noun}"), f" from {name}" if parts.any() else ""
+            kept = f"Kept {what}{where} in the run. A split counts each pair once, at its first row."
+            notes.append(kept if repeats_are_kept else f"Removed {what}{where}.")
         if overlap := distinct - int(keep[inside].sum()):
             earlier = " or ".join(SPLIT_TABLES[:part])
             notes.append(f"Removed {count(overlap, noun)} from {name} for being in {earlier} too.")
@@ -72,8 +88,8 @@ def without_repeats(rows: np.ndarray, parts: np.ndarray, noun: str, notes: list[
 def hold_out_by_group(groups: np.ndarray, order: np.ndarray, plan: Plan) -> np.ndarray:
     """Hold out the rows of each group that come last in `order`, but never all of them. Returns each row's split."""
     sizes = np.bincount(groups)
-    test = _shares(sizes, sizes - 1, plan.test)
-    valid = _shares(sizes, sizes - 1 - test, plan.valid)
+    test = whole_shares(sizes, sizes - 1, plan.test)
+    valid = whole_shares(sizes, sizes - 1 - test, plan.valid)
     # One sort of packed numbers is several times faster than a stable sort of the groups.
     packed = groups.take(order).astype(np.int64, copy=False)
     packed <<= 32
@@ -86,26 +102,41 @@ def hold_out_by_group(groups: np.ndarray, order: np.ndarray, plan: Plan) -> np.n
     return parts
 
 
-def _shares(sizes: np.ndarray, spare: np.ndarray, fraction: float) -> np.ndarray:
+def whole_shares(sizes: np.ndarray, spare: np.ndarray, fraction: float) -> np.ndarray:
     """Whole numbers near `fraction` of each size. Remainders carry over, so that small groups give their share too."""
     running = np.ceil(np.cumsum(np.where(spare > 0, sizes, 0)) * fraction - 1e-6).astype(np.int64)
     return np.minimum(np.diff(running, prepend=0), spare.clip(0))
 
 
-def hold_out_rows(order: np.ndarray, covered: Sequence[np.ndarray], plan: Plan) -> np.ndarray:
-    """Hold out the last rows in `order`, keeping in train a row for each id in each array of `covered`."""
+def hold_out_rows(
+    order: np.ndarray, covered: Sequence[np.ndarray], plan: Plan, groups: np.ndarray | None = None
+) -> np.ndarray:
+    """Hold out the last rows in `order`, keeping in train a row for each id in each array of `covered`.
+
+    The rows of one of the `groups` stay together, and must follow each other in `order`.
+    """
+    groups = np.arange(len(order)) if groups is None else groups
     needed = np.zeros(len(order), bool)
     for ids in covered:
         shuffled = ids[order].reshape(len(order), -1)
-        needed |= is_first(shuffled.ravel()).reshape(shuffled.shape).any(axis=1)
-    spare = order[~needed][::-1]
+        needed[groups[order[is_first(shuffled.ravel()).reshape(shuffled.shape).any(axis=1)]]] = True
+    spare = order[~needed[groups[order]]][::-1]
     valid, test = (max(round(len(order) * share), share > 0) for share in (plan.valid, plan.test))
     if valid + test > len(spare):
         test = len(spare) * test // (valid + test)
+    bounds = np.append(np.flatnonzero(np.diff(groups[spare], prepend=-1)), len(spare))
+    test = bounds[bounds.searchsorted(test)]
+    end = bounds[bounds.searchsorted(min(test + valid, len(spare)))]
     parts = np.full(len(order), TRAIN, np.int8)
     parts[spare[:test]] = TEST
-    parts[spare[test : test + valid]] = VALID
+    parts[spare[test:end]] = VALID
     return parts
+
+
+def into_train(parts: np.ndarray, learned: Sequence[str]) -> np.ndarray:
+    """Each row's split, once the splits `learned` have joined train."""
+    moved = np.array([TRAIN if name in learned else part for part, name in enumerate(SPLIT_TABLES)], np.int8)
+    return moved.take(parts) if learned else parts
 
 
 def as_splits(rows: np.ndarray, parts: np.ndarray) -> Splits:
@@ -116,4 +147,4 @@ def note_unseen(splits: Splits, sizes: Sequence[int], what: str, notes: list[str
     """Count the held-out rows that have an index past the end of its vocabulary."""
     for name, rows in (("valid", splits.valid), ("test", splits.test)):
         if unseen := int((rows >= np.array(sizes)).any(axis=1).sum()):
-            notes.append(f"{name.capitalize()} has {count(unseen, 'row')} with {what}; each counts as a miss.")
+            notes.append(f"{name.capitalize()} has {count(unseen, 'row')} with {what}.")

@@ -1,27 +1,71 @@
 """Numbering and splitting a graph for link prediction."""
 
+from functools import partial
+
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from kgzoo.data.dataset import Splits, TripleData
 from kgzoo.data.indexing.lookalikes import note_lookalikes
-from kgzoo.data.indexing.numbering import Numbering, names_for, rows_in, rows_where
-from kgzoo.data.indexing.splitting import TRAIN, Plan, as_splits, hold_out_rows, note_unseen, without_repeats
+from kgzoo.data.indexing.numbering import Numbering, Order, names_for, row_keys, rows_in, rows_where
+from kgzoo.data.indexing.splitting import (
+    TRAIN,
+    Plan,
+    as_splits,
+    hold_out_rows,
+    into_train,
+    note_unseen,
+    without_repeats,
+)
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import DataOptions, flag
+from kgzoo.data.reading import Reading
+from kgzoo.data.tables import values
 from kgzoo.data.tables.columns import Columns
-from kgzoo.data.tables.sheet import Sheet
+from kgzoo.data.tables.headers import closeness
+from kgzoo.data.tables.sheet import TEXT, Column, Sheet
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.data.wording import count
 from kgzoo.errors import KgzooError
 
+METHOD = "at random, keeping every entity and relation in train, and all triples between two entities together"
+KEEP_TOGETHER = f"Given splits stay as they are, and {flag('split')} random keeps such twins together."
 
-def number_triples(table: Columns, entities: Numbering, relations: Numbering, options: DataOptions) -> np.ndarray:
-    heads, tails = entities.add(table.ids("head"), table.ids("tail"))
-    (kinds,) = relations.add(table.ids("relation"))
+
+def number_triples(
+    table: Columns, entities: Numbering, relations: Numbering, options: DataOptions, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows, and which of them are true. One that is labelled both ways is not."""
     if table.sheet.header is None and options.column("relation") is None and options.layout is None:
         _check_order(table)
-    return np.column_stack([heads, kinds, tails])
+    true = np.ones(len(table.sheet), bool)
+    if "label" in table.positions:
+        labels = values.labels(table.sheet, table.positions["label"])
+        if (unlabelled := np.isnan(labels)).any():
+            notes.append(f"{table.sheet.name}: skipped {count(int(unlabelled.sum()), 'row')} with no label.")
+        table, true = table.where(~unlabelled), labels[~unlabelled] == 1
+    if closeness(table.name("tail"), "value"):
+        table = table.where(filled := ~values.is_missing(table.cells("tail")))
+        true = true[filled]
+        if not filled.all():
+            notes.append(f"{table.sheet.name}: skipped {count(int((~filled).sum()), 'row')} with no value.")
+    heads, tails = entities.add(table.ids("head"), _tails(table))
+    rows = np.column_stack([heads, *relations.add(table.ids("relation")), tails])
+    if not true.all():
+        true &= ~rows_in(rows, rows[~true])
+        notes.append(f"{table.sheet.name}: set aside {count(int((~true).sum()), 'row')} labelled false.")
+    return rows, true
+
+
+def _tails(table: Columns) -> Column:
+    """A property's value is no id: category 5 is not item 5, so it becomes `category=5`."""
+    tails = table.ids("tail")
+    if not closeness(table.name("tail"), "value"):
+        return tails
+    prefixed = pc.binary_join_element_wise(table.ids("relation"), tails, pa.scalar("=", TEXT))
+    return pc.if_else(pa.array(values.matching(tails, f"{values.NUMBER}|true|false|yes|no")), prefixed, tails)
 
 
 def _check_order(table: Columns) -> None:
@@ -35,9 +79,8 @@ def _check_order(table: Columns) -> None:
         )
 
 
-def named_vocabulary(kind: str, numbering: Numbering, size: int, names: Sheet | None) -> Vocabulary:
-    """The first `size` ids, with their names from a sheet of (id, name)."""
-    ids = numbering.ids[:size]
+def named_vocabulary(kind: str, ids: pa.Array, names: Sheet | None) -> Vocabulary:
+    """The ids, with their names from a sheet of (id, name)."""
     return Vocabulary(kind, ids, None if names is None else names_for(ids, *names.columns))
 
 
@@ -48,46 +91,100 @@ def read_names(source: Source, options: DataOptions) -> Sheet | None:
     return Sheet(table.sheet.origin, None, [table.ids("named"), table.cells("name")])
 
 
-def index_triples(source: Source, options: DataOptions) -> TripleData:
+def index_triples(source: Source, options: DataOptions) -> Reading:
     notes = source.notes
     plan = Plan.of(source, "triples", options)
-    if plan.kind == "time":
-        raise KgzooError(f"Triples have no times to split by. Set {flag('split')} to random.")
+    if plan.kind in ("calendar", "time"):
+        raise KgzooError(f"Triples have no times to split by. Set {flag('split')} to random, and give no dates.")
+    if options.split_seed and not plan.holds_out:
+        notes.append(f"{flag('split_seed')} is not used, as nothing in this split is random.")
     entities, relations = Numbering(), Numbering()
-    blocks = []
+    blocks, labelled = [], False
     for name, part in plan.tables.items():
-        blocks.append(number_triples(source.take(name, "triples", options), entities, relations, options))
-        if part == TRAIN:
-            sizes = len(entities), len(relations), len(entities)
-    parts = np.repeat(np.array(list(plan.tables.values()), np.int8), list(map(len, blocks)))
-    rows = np.concatenate(blocks)
-    del blocks
-    keep = without_repeats(rows, parts, "triple", notes)
-    rows, parts = rows_where(rows, keep), rows_where(parts, keep)
+        # Published sets often label only their held-out triples.
+        table = source.take(name, "triples", options, if_present="label" if len(plan.tables) > 1 else None)
+        labelled |= "label" in table.positions
+        rows, true = number_triples(table, entities, relations, options, notes)
+        blocks.append((rows, true, np.full(len(rows), part, np.int8)))
+    if not labelled:
+        options.refuse("label_column", because="no table of triples has that column")
+    rows, true, given = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks, strict=True))
+    del blocks, table
+    if len(plan.tables) > 1 and plan.kind != "given" and not true.all():
+        true &= ~rows_in(rows, rows[~true])
+    keep = without_repeats(rows, given, "triple", notes)
+    rows, true, given = (rows_where(array, keep) for array in (rows, true, given))
+    if not true[given == TRAIN].any():
+        raise KgzooError(f"No training triple is labelled true. Check the labels, or set {flag('label_column')}.")
 
-    if plan.valid or plan.test:
-        train = rows[: np.count_nonzero(parts == TRAIN)]
-        order = np.random.default_rng(options.split_seed).permutation(len(train))
-        parts[: len(train)] = hold_out_rows(order, [train[:, ::2], train[:, 1]], plan)
-    splits = as_splits(rows, parts)
-    notes.append(plan.describe("at random, keeping every entity and relation in train", splits, "triple"))
-    note_unseen(splits, sizes, "an entity or relation that is not in train", notes)
-    _note_reverses(splits, notes)
-    note_lookalikes("entity", entities.ids, notes)
-    note_lookalikes("relation", relations.ids, notes)
+    parts, size = given.copy(), np.count_nonzero(given == TRAIN)
+    if plan.holds_out:
+        parts[:size] = _hold_out_pairs(rows[:size], true[:size], plan, np.random.default_rng(options.split_seed))
+    names = read_names(source, options), source.relation_names
+    dataset = partial(_dataset, rows, true, given, parts, (entities.ids, relations.ids), names)
+    data = dataset(())
+    data.notes.extend([*notes, plan.describe(METHOD, data.splits, "triple")])
+    if data.negatives:
+        data.notes.append("False triples: {:,} train, {:,} valid, {:,} test.".format(*map(len, data.negatives)))
+    sizes = len(data.entities), len(data.relations), len(data.entities)
+    note_unseen(data.splits, sizes, "an entity or relation that is not in train; each counts as a miss", data.notes)
+    if plan.kind == "given":
+        _note_twins(data.splits, data.notes)
+    note_lookalikes("entity", entities.ids, data.notes)
+    note_lookalikes("relation", relations.ids, data.notes)
+    return Reading(data, plan.own_splits, dataset)
+
+
+def _hold_out_pairs(rows: np.ndarray, true: np.ndarray, plan: Plan, random: np.random.Generator) -> np.ndarray:
+    """Split whole pairs of entities, since a triple's reverse, inverse or synonym in train would give it away."""
+    ends = np.column_stack([np.minimum(rows[:, 0], rows[:, 2]), np.maximum(rows[:, 0], rows[:, 2])])
+    pairs, distinct = pd.factorize(row_keys(ends))
+    rank = np.empty(len(distinct), np.int64)
+    rank[random.permutation(len(distinct))] = np.arange(len(distinct))
+    # Only a true triple keeps an id in train, so false ones get ids of their own here.
+    covered = [ids if true.all() else np.where(true[:, None], ids, -1) for ids in (rows[:, ::2], rows[:, 1:2])]
+    return hold_out_rows(np.argsort(rank[pairs], kind="stable"), covered, plan, pairs)
+
+
+def _dataset(
+    rows: np.ndarray,
+    true: np.ndarray,
+    given: np.ndarray,
+    parts: np.ndarray,
+    ids: tuple[pa.Array, pa.Array],
+    names: tuple[Sheet | None, Sheet | None],
+    learned: tuple[str, ...],
+) -> TripleData:
+    """The data with the splits `learned` moved into train. It knows the ids of the true triples that start there."""
+    known, parts = true & (into_train(given, learned) == TRAIN), into_train(parts, learned)
+    if known.all():
+        sizes = [len(ids[0]), len(ids[1])]
+    else:
+        first = rows[known]
+        orders = Order.of(len(ids[0]), [first[:, 0], first[:, 2]]), Order.of(len(ids[1]), [first[:, 1]])
+        rows = np.column_stack([orders[column % 2].new[rows[:, column]] for column in range(3)])
+        ids, sizes = (ids[0].take(orders[0].old), ids[1].take(orders[1].old)), [order.known for order in orders]
+    splits, negatives = (as_splits(rows_where(rows, keep), rows_where(parts, keep)) for keep in (true, ~true))
     return TripleData(
-        entities=named_vocabulary("entity", entities, sizes[0], read_names(source, options)),
-        relations=named_vocabulary("relation", relations, sizes[1], source.relation_names),
+        entities=named_vocabulary("entity", ids[0][: sizes[0]], names[0]),
+        relations=named_vocabulary("relation", ids[1][: sizes[1]], names[1]),
         splits=splits,
-        notes=notes,
+        negatives=None if true.all() else negatives,
     )
 
 
-def _note_reverses(splits: Splits, notes: list[str]) -> None:
-    test = splits.test
-    if len(test) and (linked := int(rows_in(test[:, ::-2], splits.train[:, ::2]).sum())):
-        same = int(rows_in(test[:, ::-1], splits.train).sum())
+def _note_twins(splits: Splits, notes: list[str]) -> None:
+    name, rows = ("test", splits.test) if len(splits.test) else ("valid", splits.valid)
+    if not len(rows):
+        return
+    if linked := int(rows_in(rows[:, ::-2], splits.train[:, ::2]).sum()):
+        same = int(rows_in(rows[:, ::-1], splits.train).sum())
         notes.append(
-            f"The reverse of {count(linked, 'test triple')} ({linked / len(test):.0%}) is in train, {same:,} of them "
-            "under the same relation. These are easier to predict."
+            f"The reverse of {count(linked, f'{name} triple')} ({linked / len(rows):.0%}) is in train, {same:,} of "
+            f"them under the same relation. These are easier to predict. {KEEP_TOGETHER}"
+        )
+    if twins := int(rows_in(rows[:, ::2], splits.train[:, ::2]).sum()):
+        notes.append(
+            f"Train joins the head and tail of {count(twins, f'{name} triple')} ({twins / len(rows):.0%}) under "
+            f"another relation. These may be easier to predict. {KEEP_TOGETHER}"
         )

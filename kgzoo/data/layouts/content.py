@@ -5,10 +5,10 @@ import pyarrow.compute as pc
 from kgzoo.data.layouts.finding import LONE
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import DataOptions, Task, flag
-from kgzoo.data.tables.columns import TIME_LIKE
-from kgzoo.data.tables.headers import REQUIRED, names_all
+from kgzoo.data.tables.extras import TIME_LIKE
+from kgzoo.data.tables.headers import REQUIRED, closeness, names_all
 from kgzoo.data.tables.sheet import Column, Sheet
-from kgzoo.data.tables.values import NUMBER
+from kgzoo.data.tables.values import INTEREST, NUMBER, is_binary
 from kgzoo.errors import KgzooError
 
 KINDS: dict[Task, str] = {"recommendation": "interactions", "link": "triples"}
@@ -40,6 +40,8 @@ def settle_content(source: Source, wanted: Task | None, options: DataOptions) ->
 
 def _by_names(sheet: Sheet, wanted: Task | None, options: DataOptions) -> Task | None:
     named = [task for task, kind in KINDS.items() if names_all(sheet.header or [], kind, options)]
+    if all(any(closeness(cell, role) for cell in sheet.header or []) for role in ("named", "attribute", "value")):
+        named.append("link")
     return wanted if wanted in named else next(iter(named), None)
 
 
@@ -61,9 +63,10 @@ def _by_cells(sheet: Sheet, companions: bool, wanted: Task | None, options: Data
         return "link"
     if not companions:
         _check_not_bare_numbers(sheet, options)
-    bare_three = sheet.header is None and len(sheet.columns) == 3
+    labelled = len(sheet.columns) == 4 and wanted != "recommendation" and is_binary(sheet.columns[3])
+    bare_three = sheet.header is None and (len(sheet.columns) == 3 or labelled)
     # The third column of interactions is a rating or a time. Tails may be numbers too, but many are also heads.
-    scored = _all(sheet.columns[2], f"{NUMBER}|^\\d+,\\d+$|{TIME_LIKE}|^(?i:true|false)$")
+    scored = _all(sheet.columns[2], f"{NUMBER}|^\\d+,\\d+$|^({TIME_LIKE})$|^(?i:true|false|{INTEREST})$")
     if companions:
         return "link" if bare_three and not scored and wanted != "recommendation" else "recommendation"
     shared = pc.is_in(sheet.columns[2][:SAMPLE_ROWS].unique(), sheet.columns[0]).true_count

@@ -8,7 +8,9 @@ from kgzoo.data.layouts import kgat, kgcn, ntriples, openke, plain, recbole
 from kgzoo.data.layouts.source import Folder, Source
 from kgzoo.data.options import SPLIT_TABLES, TABLES, DataOptions, flag
 from kgzoo.data.tables.opening import Table
+from kgzoo.data.tables.rdf import RDF
 from kgzoo.data.tables.text import unpacked_name
+from kgzoo.data.tables.workbooks import WORKBOOKS, Workbook
 from kgzoo.data.wording import quote
 from kgzoo.errors import KgzooError, unknown_name
 
@@ -26,6 +28,9 @@ def find_source(given: object, options: DataOptions) -> Source:
         source = _from_folder(Folder(given), options, bool(flagged))
     elif isinstance(given, Mapping) or given is None:
         source = Source(dict(given or {}))
+    elif isinstance(given, Path) and unpacked_name(given).suffix in WORKBOOKS:
+        workbook = Workbook.read(given, options)
+        source = plain.read_workbook(workbook) or Source({_lone_name(given): workbook})
     else:
         source = Source({_lone_name(given): given})
     if "interactions" in flagged or "train" in flagged:
@@ -35,7 +40,7 @@ def find_source(given: object, options: DataOptions) -> Source:
         if name not in (*TABLES, LONE):
             raise unknown_name("table", str(name), TABLES)
     tables = {**source.tables, **flagged}
-    source.tables = {name: _table(value, name, options) for name, value in tables.items() if value is not None}
+    source.tables = {name: _table(value, name) for name, value in tables.items() if value is not None}
     _check_tables(source)
     return source
 
@@ -45,17 +50,16 @@ def _lone_name(given: object) -> str:
         name = unpacked_name(given)
         if name.stem in ("interactions", "triples"):
             return name.stem
-        return {".inter": "interactions", ".kg": "triples", ".nt": "triples"}.get(name.suffix, LONE)
+        return ({".inter": "interactions"} | dict.fromkeys((".kg", *RDF), "triples")).get(name.suffix, LONE)
     return LONE
 
 
-def _table(value: object, name: str, options: DataOptions) -> Table:
+def _table(value: object, name: str) -> Table:
     if isinstance(value, str | PathLike):
         path = Path(value).expanduser()
         if not path.is_file():
             raise KgzooError(f"The {name} table should be the file {path}, and there is no such file. Check the path.")
-        is_rdf = unpacked_name(path).suffix == ".nt"
-        return ntriples.read_file(path, options) if is_rdf else path
+        return path
     if not isinstance(value, Table):
         raise KgzooError(f"The {name} table is a {type(value).__name__}. Give a path or a pandas DataFrame.")
     return value
@@ -67,7 +71,7 @@ def _from_folder(folder: Folder, options: DataOptions, has_flagged_files: bool) 
     if not source.tables.keys() & {"interactions", "triples", *SPLIT_TABLES} and not has_flagged_files:
         held = quote(sorted(entry.name for entry in folder.path.iterdir())) or "nothing"
         raise KgzooError(
-            f"{folder.path} has no file named interactions, train or triples (.csv, .tsv, .txt or .parquet). "
+            f"{folder.path} has no file named interactions, train or triples (such as interactions.csv). "
             f"It holds {held}. Rename the files, or name them with {flag('interactions')}, {flag('items')} "
             f"and {flag('triples')}."
         )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from kgzoo.data.layouts.numeric import NumberLines
 from kgzoo.data.layouts.source import Folder, Source
 from kgzoo.data.options import DataOptions, flag
-from kgzoo.data.tables.opening import READABLE
+from kgzoo.data.tables.opening import USUAL
 from kgzoo.errors import KgzooError
 
 LINKS = "item_index2entity_id.txt"
@@ -31,7 +31,7 @@ def read(folder: Folder, options: DataOptions) -> Source:
         sheet = source.open(table, (table,), options)
         source.tables[table] = replace(sheet, header=header) if len(sheet.columns) == len(header) else sheet
     if options.interactions is None and options.train is None:
-        ratings = folder.find("user_artists.dat", *(f"*ratings{suffix}" for suffix in READABLE))
+        ratings = folder.find("user_artists.dat", *(f"*ratings{suffix}" for suffix in USUAL))
         if ratings is None:
             raise KgzooError(
                 f"{folder.path} has no ratings file, such as ratings.csv or user_artists.dat. "

@@ -1,15 +1,22 @@
 """What every layout makes of its files."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kgzoo.data.options import DataOptions, Task
-from kgzoo.data.tables.columns import Columns, choose_columns
+import numpy as np
+
+from kgzoo.data.options import NO_COLUMN, DataOptions, Task
+from kgzoo.data.tables.columns import SPOKEN, Columns, choose_columns, has_column
+from kgzoo.data.tables.headers import REQUIRED
 from kgzoo.data.tables.opening import Table, open_table
 from kgzoo.data.tables.sheet import Sheet
 from kgzoo.data.tables.text import read_text, unpacked_name
+from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
+
+TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt):?")
 
 
 @dataclass
@@ -33,11 +40,46 @@ class Source:
             raise KgzooError(f"{sheet.origin} has a header and no rows. Fill it or leave it out.")
         return sheet
 
-    def take(self, name: str, kind: str, options: DataOptions) -> Columns:
-        """Open a table and note how it was read. It leaves `tables`, so that its text can be freed after use."""
-        columns = choose_columns(self.open(name, (kind,), options), kind, options)
+    def take(
+        self, name: str, kind: str, options: DataOptions, not_flagged: str | None = None, if_present: str | None = None
+    ) -> Columns:
+        """Open a table and note how it was read. It leaves `tables`, so that its text can be freed after use.
+
+        The flag of the role `not_flagged` is about another table, and that of `if_present` may be.
+        """
+        sheet = self.open(name, (kind,), options)
+        for role in filter(None, (not_flagged, if_present)):
+            chosen = options.column(role)
+            if chosen not in (None, NO_COLUMN) and (role == not_flagged or not has_column(sheet, str(chosen))):
+                options = replace(options, **{f"{role}_column": None})  # type: ignore[arg-type]
+        columns = choose_columns(sheet, kind, options)
         del self.tables[name]
         self.notes += [*columns.sheet.notes, columns.describe(with_others=kind != "items")]
+        return self._without_nobodies(self._without_total(columns), kind, options)
+
+    def _without_total(self, columns: Columns) -> Columns:
+        """A spreadsheet may end in a row of sums, which has a word for that and gaps."""
+        sheet = columns.sheet
+        last = [cells[-1].as_py() for cells in sheet.columns]
+        if len(sheet) < 2 or all(last) or not TOTAL.fullmatch(next(filter(None, last))):
+            return columns
+        self.notes.append(f"{sheet.name}: skipped the last row, which is a total.")
+        return columns.where(np.arange(len(sheet)) < len(sheet) - 1)
+
+    def _without_nobodies(self, columns: Columns, kind: str, options: DataOptions) -> Columns:
+        """Skip and count the rows with no user, and those with an id that the options say stands for nothing."""
+        skipped = [str(text) for text in options.skip_ids or ()]
+        for role in REQUIRED[kind] if kind != "names" else ():
+            for text in dict.fromkeys([""] * (role == "user") + skipped):
+                if (rows := columns.sheet.cells_equal_to(columns.positions[role], text)).any():
+                    what = f"the {SPOKEN.get(role, role)} {quote([text])}" if text else f"no {SPOKEN.get(role, role)}"
+                    if rows.all():
+                        raise KgzooError(
+                            f"Every row of {columns.sheet.origin} has {what}. Check the file and its columns."
+                        )
+                    self.notes.append(f"{columns.sheet.name}: skipped {count(int(rows.sum()), 'row')} with {what}.")
+                    guests = columns.sheet.where(rows) if (role, text) == ("user", "") else columns.guests
+                    columns = replace(columns.where(~rows), guests=guests)
         return columns
 
 
@@ -58,6 +100,9 @@ class Folder:
             if any(map(unpacked_name(file).match, patterns)):
                 found.setdefault(unpacked_name(file), file)
         return list(found.values())
+
+    def with_suffixes(self, suffixes: tuple[str, ...]) -> list[Path]:
+        return self.matching(*(f"*{suffix}" for suffix in suffixes))
 
     def find(self, *patterns: str) -> Path | None:
         found = self.matching(*patterns)

@@ -1,20 +1,26 @@
 """Choosing the column that plays each role."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
-import pyarrow.compute as pc
+import numpy as np
+import pyarrow as pa
 
-from kgzoo.data.options import DataOptions, flag
+from kgzoo.data.options import NO_COLUMN, DataOptions, flag
+from kgzoo.data.tables.extras import find_extras
 from kgzoo.data.tables.headers import OWN_NAME, REQUIRED, closeness, same_name
-from kgzoo.data.tables.sheet import Column, Sheet
+from kgzoo.data.tables.sheet import Column, Sheet, encode
+from kgzoo.data.tables.values import is_binary, label_shares
 from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
 
-OPTIONAL = {"interactions": ("label", "rating", "time"), "items": ("item_name",)}
-SPOKEN = {"named": "entity", "item_id": "id", "item_name": "name"}
-# A date, or a number too large to be a rating.
-TIME_LIKE = r"^\d{8,}(\.\d+)?$|\d[-/.: ]\w+[-/.:, ]+\d"
+OPTIONAL = {
+    "interactions": ("label", "rating", "time", "month", "day", "clock", "quantity", "event", "return", "basket"),
+    "triples": ("label",),
+    "items": ("item_name",),
+}
+SPOKEN = {"named": "entity", "item_id": "id", "item_name": "name", "clock": "time of day"}
+# The other optional roles are told by their cells too.
+BY_HEADER_ALONE = {"interactions": ("label", "rating"), "items": ("item_name",)}
 
 
 @dataclass(frozen=True)
@@ -23,12 +29,28 @@ class Columns:
 
     sheet: Sheet
     positions: dict[str, int]
+    guests: Sheet | None = None
+    """The rows that were skipped for having no user."""
+    _encoded: dict[int, tuple[np.ndarray, pa.Array]] = field(default_factory=dict, init=False, repr=False)
 
     def ids(self, role: str) -> Column:
         return self.sheet.ids(self.positions[role], SPOKEN.get(role, role))
 
     def cells(self, role: str) -> Column:
         return self.sheet.columns[self.positions[role]]
+
+    def encoded(self, role: str) -> tuple[np.ndarray, pa.Array]:
+        """The number of each of a role's cells, and its distinct cells. Kept, as several checks need them."""
+        if (position := self.positions[role]) not in self._encoded:
+            self._encoded[position] = encode(self.cells(role))
+        return self._encoded[position]
+
+    def name(self, role: str) -> str:
+        """The header of a role's column, or "" where there is none."""
+        return self.sheet.header[self.positions[role]] if self.sheet.header else ""
+
+    def where(self, keep: np.ndarray) -> "Columns":
+        return replace(self, sheet=self.sheet.where(keep))
 
     @property
     def others(self) -> list[int]:
@@ -37,7 +59,7 @@ class Columns:
     def describe(self, *, with_others: bool = True) -> str:
         sheet = self.sheet
         roles = [self._spoken(role, order) for order, role in enumerate(self.positions)]
-        note = f"{Path(sheet.origin).name}: {count(len(sheet), 'row')} of {', '.join(roles)}"
+        note = f"{sheet.name}: {count(len(sheet), 'row')} of {', '.join(roles)}"
         if sheet.header is None:
             note += f"; no header, so {quote(_first_row(sheet)[:1])} starts the data"
         if with_others and self.others:
@@ -47,7 +69,11 @@ class Columns:
     def _spoken(self, role: str, order: int) -> str:
         """The role, with its column unless that goes without saying."""
         spoken, position, header = SPOKEN.get(role, role), self.positions[role], self.sheet.header
-        plain = closeness(header[position], role) == OWN_NAME if header else position == order
+        plain = (
+            closeness(header[position], role) == OWN_NAME
+            if header
+            else position == order < 3 and role not in OPTIONAL["interactions"]
+        )
         return spoken if plain else f"{spoken} ({self.sheet.title(position)})"
 
 
@@ -62,21 +88,73 @@ def choose_columns(sheet: Sheet, kind: str, options: DataOptions) -> Columns:
             f"Add what is missing, or set {flag('separator')} if the cells were not told apart."
         )
     positions: dict[str, int] = {}
+    declined = {role for role in roles if role not in required and options.column(role) == NO_COLUMN}
     # The item flag is about the interactions: a links table may call that column something else.
     for role in roles if kind != "links" else ():
-        if (chosen := options.column(role)) is not None:
+        if role not in declined and (chosen := options.column(role)) is not None:
             position = find_column(sheet, chosen, f"{role}_column")
             if position in positions.values():
                 raise KgzooError(f"{flag(f'{role}_column')} names {sheet.title(position)}, as another flag does.")
             positions[role] = position
-    for role in roles:
-        if role not in positions and (named := _by_header(sheet, role, kind, positions, options)) is not None:
+    for role in (*required, *BY_HEADER_ALONE.get(kind, ())):
+        if (
+            role not in {*positions, *declined}
+            and (named := _by_header(sheet, role, kind, positions, options)) is not None
+        ):
             positions[role] = named
         if role == "item_id" and role not in positions:
             # Settled before the name, as the ids may be titles. A column with no name is a spreadsheet's row numbers.
             positions[role] = next((n for n, name in enumerate(sheet.header or []) if name), 0)
+    if sheet.header is None:
+        _fill_by_position(sheet, kind, positions)
+    wanted = set(roles) - {*positions, *declined}
+    if kind == "interactions":
+        extras = find_extras(sheet, _free(sheet, positions), wanted)
+        # A column that the user or the item needs is not spare, whatever it looks like.
+        spare = len(_free(sheet, positions)) - len(set(required) - {*positions})
+        positions |= dict(list(extras.items())[: max(spare, 0)])
+    if kind == "triples":
+        _find_values(sheet, positions)
+        positions |= _find_truth(sheet, positions) if "label" in wanted else {}
     _fill_by_position(sheet, kind, positions)
     return Columns(sheet, {role: positions[role] for role in roles if role in positions})
+
+
+def _free(sheet: Sheet, positions: dict[str, int]) -> list[int]:
+    return [n for n in range(len(sheet.columns)) if n not in positions.values()]
+
+
+def _find_values(sheet: Sheet, positions: dict[str, int]) -> None:
+    """Triples may come as rows of an item, a property and its value."""
+    for role, word in (("tail", "value"), ("relation", "attribute"), ("head", "named")):
+        named = [n for n in _free(sheet, positions) if sheet.header and closeness(sheet.header[n], word)]
+        if role not in positions and len(named) == 1:
+            positions[role] = named[0]
+        elif role == "tail" and not (
+            sheet.header and role in positions and closeness(sheet.header[positions[role]], word)
+        ):
+            return
+
+
+def _find_truth(sheet: Sheet, positions: dict[str, int]) -> dict[str, int]:
+    """The column that says which triples are true. One that only might is never guessed."""
+    free = _free(sheet, positions)
+    for n in free:
+        told = closeness(sheet.header[n], "truth") if sheet.header else len(free) == 1
+        if told and sum(label_shares(sheet.columns[n])) > (0.5 if sheet.header else 0.9):
+            return {"label": n}
+    doubtful = (n for n in free if is_binary(sheet.columns[n]) and min(label_shares(sheet.columns[n])))
+    if len(positions) == len(REQUIRED["triples"]) and (n := next(doubtful, -1)) >= 0:
+        raise KgzooError(
+            f"{sheet.origin}: {sheet.title(n)} holds yes and no, and may say which triples are true. If so, set "
+            f"{flag('label_column')} {n + 1}. If all are true, set it to {NO_COLUMN}."
+        )
+    return {}
+
+
+def has_column(sheet: Sheet, wanted: str) -> bool:
+    named = any(same_name(cell, wanted) for cell in sheet.header or [])
+    return named or (wanted.isdecimal() and 1 <= int(wanted) <= len(sheet.columns))
 
 
 def find_column(sheet: Sheet, wanted: str, option: str) -> int:
@@ -114,7 +192,7 @@ def _by_header(sheet: Sheet, role: str, kind: str, taken: dict[str, int], option
 
 def _fill_by_position(sheet: Sheet, kind: str, positions: dict[str, int]) -> None:
     missing = [role for role in REQUIRED[kind] if role not in positions]
-    free = [n for n in range(len(sheet.columns)) if n not in positions.values()]
+    free = _free(sheet, positions)
     # Under a header, a place tells a role only beside a named column, and with no spare column to choose from.
     main = sheet.header and kind in ("interactions", "triples")
     if missing and (len(free) < len(missing) or (main and (len(free) > len(missing) or missing == [*REQUIRED[kind]]))):
@@ -124,13 +202,6 @@ def _fill_by_position(sheet: Sheet, kind: str, positions: dict[str, int]) -> Non
             f"{quote(sheet.header or _first_row(sheet), 30)}. Set {flags}, or {flag('header')} false if that is data."
         )
     positions.update(zip(missing, free, strict=False))
-    if sheet.header is None and kind == "interactions":
-        for position in free[len(missing) :][:2]:
-            sample = sheet.columns[position][:100]
-            if pc.all(pc.match_substring_regex(sample, TIME_LIKE)).as_py():
-                positions.setdefault("time", position)
-            elif "label" not in positions:
-                positions.setdefault("rating", position)
 
 
 def _first_row(sheet: Sheet) -> list[str]:

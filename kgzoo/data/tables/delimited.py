@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile, islice
 from pathlib import Path
@@ -21,11 +21,24 @@ from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
 
 BATCH_ROWS = 100_000
+# Programs write these files, and quote nothing.
+RECBOLE_SUFFIXES = (".inter", ".kg", ".link", ".item")
 
 
 def read_delimited(path: Path, kinds: Sequence[str], options: DataOptions) -> Sheet:
     """Read a file that holds one of these kinds of table."""
-    origin, text = str(path), read_text(path, options)
+    notes: list[str] = []
+    text = read_text(path, options, notes)
+    # The text is read again for an error's line, so that it need not be kept for an error that seldom comes.
+    sheet = parse_delimited(text, str(path), kinds, options, lambda: read_text(path, options))
+    sheet.notes[:0] = notes
+    return sheet
+
+
+def parse_delimited(
+    text: bytes, origin: str, kinds: Sequence[str], options: DataOptions, text_again: Callable[[], bytes]
+) -> Sheet:
+    name = Path(origin).name
 
     def is_header(cells: list[str]) -> bool:
         return any(names_all(cells, kind, options) for kind in kinds)
@@ -34,6 +47,8 @@ def read_delimited(path: Path, kinds: Sequence[str], options: DataOptions) -> Sh
     if "items" in kinds and options.separator is None and dialect.separator == " ":
         # A bare list of items, whose names hold spaces.
         dialect = Dialect(",", quoted=True)
+    if Path(origin).suffix in RECBOLE_SUFFIXES and dialect.sparing:
+        dialect = Dialect("\t", quoted=False)
     sample = list(dialect.sample(text, origin))
     if not sample or not re.search(rb"[^\s,;|]", text):
         raise KgzooError(f"{origin}, line 1: every cell of the file is empty. Fill it or remove it.")
@@ -47,15 +62,14 @@ def read_delimited(path: Path, kinds: Sequence[str], options: DataOptions) -> Sh
     width = len(_without_blank_end(first.cells)) if headed else usual_width(below)[0]
     body = _Body(origin, dialect, below[0].line if below else None, width)
 
-    notes = [f"{path.name}: skipped {count(start, 'line')} above the table."] if start else []
+    notes = [f"{name}: skipped {count(start, 'line')} above the table."] if start else []
     columns = body.columns(dialect.prepared(text), notes)
 
     def place(row: int) -> str:
-        # The text is read again, so that it need not be kept for an error that seldom comes.
-        return f"line {next(islice(body.rows(dialect.prepared(read_text(path, options))), row, None)).line}"
+        return f"line {next(islice(body.rows(dialect.prepared(text_again())), row, None)).line}"
 
     sheet = Sheet(origin, first.cells[:width] if headed else None, columns, notes=notes).tidied()
-    return _without_repeated_header(replace(sheet, place=place), path)
+    return _without_repeated_header(replace(sheet, place=place), name)
 
 
 def _unnamed_start(sample: list[Row], needs_header: bool, header: bool | None) -> tuple[int, bool]:
@@ -73,13 +87,13 @@ def _without_blank_end(cells: list[str]) -> list[str]:
     return list(dropwhile(lambda cell: not cell, reversed(cells)))[::-1]
 
 
-def _without_repeated_header(sheet: Sheet, path: Path) -> Sheet:
+def _without_repeated_header(sheet: Sheet, name: str) -> Sheet:
     """Files that were joined end to end have their header more than once."""
     if sheet.header is None:
         return sheet
     repeated = sheet.rows_equal_to(sheet.header)
     if repeated.any():
-        sheet.notes.append(f"{path.name}: skipped {count(repeated.sum(), 'repeat')} of the header.")
+        sheet.notes.append(f"{name}: skipped {count(repeated.sum(), 'repeat')} of the header.")
     return sheet.where(~repeated)
 
 
@@ -149,7 +163,9 @@ class _Body:
         elif len(row.cells) < self.width:
             fix = "Complete the row, or remove it if it is a title or a total."
         else:
-            fix = f"Remove the extra {separator!r}" + (", or put its cell in quotes." if self.dialect.quoted else ".")
+            fix = f"Remove the extra {separator!r}" + (
+                "." if self.dialect.sparing or not self.dialect.quoted else ", or put its cell in quotes."
+            )
         raise KgzooError(
             f"{self.origin}, line {row.line}: the row has {count(len(row.cells), 'cell')} ({quote(row.cells, 5)}) "
             f"where the table has {self.width}, separated by {separator!r}. {fix}"

@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from kgzoo.data.options import flag
+from kgzoo.data.tables.quoting import with_standard_quotes
 from kgzoo.errors import KgzooError
 
 SAMPLE_ROWS = 100
@@ -30,19 +31,23 @@ class Row(NamedTuple):
 class Dialect:
     separator: str
     quoted: bool
+    sparing: bool = False
+    """Quote marks belong to the name, unless they enclose a cell that a spreadsheet would have quoted."""
 
     @property
     def delimiter(self) -> str:
         return self.separator if len(self.separator.encode()) == 1 else STAND_IN
 
     def prepared(self, text: bytes) -> bytes:
-        return text if self.delimiter == self.separator else text.replace(self.separator.encode(), STAND_IN.encode())
+        if self.delimiter != self.separator:
+            text = text.replace(self.separator.encode(), STAND_IN.encode())
+        return with_standard_quotes(text, self.delimiter, self.sparing) if self.quoted else text
 
     def rows(self, text: bytes, origin: str) -> Iterator[Row]:
         """The rows of prepared text that are not blank, each with the line on which it starts."""
         lines = io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", errors="ignore", newline="\n")
         quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        reader = csv.reader(lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=True)
+        reader = csv.reader(lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=not self.sparing)
         line = 1
         try:
             for cells in reader:
@@ -70,10 +75,13 @@ def find_dialect(text: bytes, origin: str, separator: str | None, is_header: Cal
     """The dialect under which the first lines make the most regular table."""
     if separator == "":
         raise KgzooError(f"{flag('separator')} is empty. Give a character, or the word tab or space.")
-    # Tab-separated files have no quoting, so their quote marks belong to the names, unless every cell has them.
+    # Most tab-separated files have no quoting, so their quote marks belong to the names, unless every cell has them.
     all_quoted = re.match(rb'\s*"[^"\t\n]*"(\t("[^"\t\n]*"|[\d.]+))+\n', text) is not None
     separators = SEPARATORS if separator is None else (SPELLED.get(separator, separator),)
-    dialects = [Dialect(each, quoted=all_quoted or each not in ("\t", "::", " ")) for each in separators]
+    dialects = [
+        Dialect(each, quoted=all_quoted or each not in ("::", " "), sparing=each == "\t" and not all_quoted)
+        for each in separators
+    ]
 
     def merit(dialect: Dialect) -> tuple[bool, bool, bool, float, bool, int]:
         rows: list[Row] = []

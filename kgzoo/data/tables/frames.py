@@ -1,5 +1,8 @@
-"""Typed tables, from a DataFrame or a Parquet file, as text."""
+"""Typed tables, from a DataFrame, Parquet or JSON, as text."""
 
+import json
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -9,7 +12,7 @@ import pyarrow.parquet
 
 from kgzoo.data.options import DataOptions
 from kgzoo.data.tables.sheet import TEXT, Column, Sheet, text_column
-from kgzoo.data.tables.text import check_size, read_bytes
+from kgzoo.data.tables.text import check_size, read_bytes, read_text, unpacked_name
 from kgzoo.errors import KgzooError
 
 LIST_SEPARATOR = "|"
@@ -28,6 +31,30 @@ def read_parquet(path: Path, options: DataOptions) -> Sheet:
     return _sheet(str(path), [table.column_names[n] for n in kept], [table.column(n) for n in kept])
 
 
+def read_json(path: Path, options: DataOptions) -> Sheet:
+    """JSON Lines, or one array of records. Numbers stay as they are written, since they may be long ids."""
+    notes = [f"{path.name}: read as JSON."]
+    text = read_text(path, options, notes).decode()
+    decoder, records = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None), []
+    whole = unpacked_name(path).suffix == ".json" and text.lstrip().startswith("[")
+    lines = [(n, line) for n, line in enumerate([text] if whole else text.split("\n"), 1) if line.strip()]
+    for number, line in lines:
+        try:
+            records.append(decoder.decode(line))
+        except (ValueError, RecursionError) as error:
+            raise KgzooError(
+                f"{path}, line {number + getattr(error, 'lineno', 1) - 1}: this is not JSON "
+                f"({getattr(error, 'msg', 'it is nested too deeply')}). Write one whole record on each line."
+            ) from error
+    records = records[0] if whole else records
+    if {type(record) for record in records} not in ({dict}, {list}):
+        raise KgzooError(f'{path} does not hold records. Write each as in {{"user": "ann", "item": "tea"}}.')
+    frame = pd.DataFrame(records, dtype=object)
+    place = (lambda row: f"record {row + 1}") if whole else (lambda row: f"line {lines[row][0]}")
+    sheet = _sheet(str(path), list(map(str, frame.columns)), [_from_series(frame[name]) for name in frame], place)
+    return replace(sheet, notes=notes)
+
+
 def read_frame(frame: pd.DataFrame, origin: str) -> Sheet:
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     if levels:
@@ -40,17 +67,23 @@ def _from_series(cells: pd.Series) -> Column:
         array = pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError):
         # Mixed types, or integers past 64 bits.
-        array = pa.array(cells.map(_cell_text, na_action="ignore"), TEXT, from_pandas=True)
+        array = pa.array(cells.map(cell_text, na_action="ignore"), TEXT, from_pandas=True)
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
 
 
-def _cell_text(cell: object) -> str:
-    return LIST_SEPARATOR.join(map(str, cell)) if isinstance(cell, list | tuple) else str(cell)
+def cell_text(cell: object) -> str:
+    """A list's values, or a mapping's as `key: value`, with bars between them."""
+    if isinstance(cell, dict):
+        cell = [f"{key}: {value}" for key, value in cell.items() if value is not None]
+    if isinstance(cell, list | tuple | set):
+        return LIST_SEPARATOR.join(map(cell_text, sorted(cell, key=str) if isinstance(cell, set) else cell))
+    return "" if cell is None else str(cell)
 
 
-def _sheet(origin: str, names: list[str], columns: list[Column]) -> Sheet:
+def _sheet(origin: str, names: list[str], columns: list[Column], place: Callable[[int], str] | None = None) -> Sheet:
     numbered = names == [str(n) for n in range(len(names))]
-    return Sheet(origin, None if numbered else [name.strip() for name in names], list(map(_as_text, columns))).tidied()
+    sheet = Sheet(origin, None if numbered else [name.strip() for name in names], list(map(_as_text, columns)))
+    return (replace(sheet, place=place) if place else sheet).tidied()
 
 
 def _as_text(column: Column) -> Column:
@@ -66,4 +99,4 @@ def _as_text(column: Column) -> Column:
             column = pc.binary_join(column.cast(pa.large_list(TEXT)), pa.scalar(LIST_SEPARATOR, TEXT))
         return column.cast(TEXT).fill_null("")
     except pa.ArrowException:
-        return text_column("" if cell is None else str(cell) for cell in column.to_pylist())
+        return text_column(map(cell_text, column.to_pylist()))

@@ -11,10 +11,25 @@ WORDS = {
     "username person student player session",
     "item": "item i iid product prod sku asin isbn stock article movie film book artist track song album game app "
     "anime business venue poi recipe course video news content listing",
-    "rating": "rating score stars star overall bookrating",
-    "label": "label clicked click isclick liked like interacted positive",
+    "rating": "rating score stars star overall bookrating userrating starrating thumb thumbs vote feedback",
+    "label": "label clicked click isclick liked like interacted positive isliked ispositive thumbsup recommended "
+    "isrecommended",
+    "truth": "label truth true istrue correct iscorrect valid isvalid verdict holds fact exists gold y class positive "
+    "truthvalue",
     "time": "time timestamp ts date datetime unixtime unixreviewtime createdat eventtime eventdate orderdate "
-    "purchasedate purchasedat invoicedate transactiondate ratedat",
+    "purchasedate purchasedat invoicedate transactiondate ratedat datum fecha",
+    "month": "month",
+    "day": "day",
+    "clock": "clock hour uhrzeit heure hora",
+    "quantity": "quantity qty units unitssold quantityordered orderedquantity orderquantity orderqty lineitemquantity "
+    "menge anzahl cantidad quantité quantite",
+    "event": "event eventtype eventname action actiontype behavior behaviour behaviortype behaviourtype activity "
+    "interactiontype transactiontype",
+    "basket": "basket order invoice receipt transaction cart bill",
+    "return": "return returned isreturn isreturned refund refunded isrefund isrefunded cancelled canceled iscancelled "
+    "iscanceled status orderstatus financialstatus returnstatus",
+    "value": "value val attributevalue propertyvalue",
+    "attribute": "attribute property key attr feature relation predicate attributename propertyname field",
     "head": "head h subject subj s source src from headentity entity1 node1 start",
     "relation": "relation r predicate pred p rel relationship property edge edgetype relationtype type label",
     "tail": "tail t object obj o target dst dest destination to tailentity entity2 node2 end",
@@ -45,6 +60,11 @@ ID_ENDING = re.compile(r"(id|idx|index|no|number|code|key)$")
 def folded(cell: str) -> str:
     """A column's name without letter case, punctuation, or the type that RecBole appends."""
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", cell.casefold())
+
+
+def words_of(name: str) -> set[str]:
+    """The words of a name such as order_date or OrderDate."""
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
 def closeness(cell: str, role: str) -> int:

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kgzoo.data.options import flag
 from kgzoo.data.wording import quote
 from kgzoo.errors import KgzooError
 
 TEXT = pa.large_string()
 Column: TypeAlias = pa.ChunkedArray
 FEWEST_CELLS_TO_COMPILE = 2_000_000
+SKIP_EMPTY = f"""{flag("skip_ids")} '[""]'"""
 
 
 def text_column(cells: Iterable[str] | pa.Array) -> Column:
@@ -75,8 +78,28 @@ class Sheet:
     def of(cls, origin: str, **columns: Iterable[str] | pa.Array) -> "Sheet":
         return cls(origin, list(columns), [text_column(cells) for cells in columns.values()])
 
+    @classmethod
+    def end_to_end(cls, parts: list["Sheet"]) -> "Sheet":
+        """The rows of sheets that have the same columns."""
+        starts = np.cumsum([0, *map(len, parts)])
+
+        def place(row: int) -> str:
+            part = int(starts.searchsorted(row, side="right")) - 1
+            return parts[part].place(row - int(starts[part]))
+
+        return replace(parts[0], columns=list(map(joined, zip(*(p.columns for p in parts), strict=True))), place=place)
+
     def __len__(self) -> int:
         return len(self.columns[0])
+
+    @property
+    def path(self) -> Path:
+        return Path(self.origin)
+
+    @property
+    def name(self) -> str:
+        """How a note names the table."""
+        return self.path.name
 
     def title(self, column: int) -> str:
         """How a message names a column."""
@@ -91,11 +114,17 @@ class Sheet:
             row = int(wrong.argmax())
             raise self.error(row, f"{quote([self.columns[column][row].as_py()])} in {self.title(column)} {problem}")
 
+    def is_empty(self, column: int) -> np.ndarray:
+        return self.cells_equal_to(column, "")
+
+    def cells_equal_to(self, column: int, text: str) -> np.ndarray:
+        return _equal_to(self.columns[column], text)
+
     def ids(self, column: int, role: str) -> Column:
         """A column in which every cell must be filled."""
-        empty = _equal_to(self.columns[column], "")
+        empty = self.is_empty(column)
         if empty.any():
-            problem = f"the {role} ({self.title(column)}) is empty. Fill it in or remove the row."
+            problem = f"the {role} ({self.title(column)}) is empty. Fill it in, or skip such rows with {SKIP_EMPTY}."
             others = f" Rows like it: {empty.sum() - 1:,} more." if empty.sum() > 1 else ""
             raise self.error(int(empty.argmax()), problem + others)
         return self.columns[column]

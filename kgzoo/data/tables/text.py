@@ -66,22 +66,37 @@ def read_bytes(path: Path, options: DataOptions) -> bytes:
         raise KgzooError(f"Cannot read {path}: {reason}. Check the path, and that the file is whole.") from error
 
 
-def read_text(path: Path, options: DataOptions) -> bytes:
+def read_text(path: Path, options: DataOptions, notes: list[str] | None = None) -> bytes:
     """The text as UTF-8, with no byte-order mark and with every line ending in a line feed."""
-    fix = f"Save it as UTF-8, or name its encoding with {flag('encoding')}, such as cp1252 or utf-16."
     text = read_bytes(path, options)
-    try:
-        # ASCII is UTF-8 already, which spares a large file two copies.
-        if options.encoding != "utf-8" or not text.isascii():
-            text = text.decode(options.encoding).encode().removeprefix(codecs.BOM_UTF8)
-    except UnicodeError as error:
-        line = text.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise KgzooError(f"{path}, line {line}: the text is not {options.encoding}. {fix}") from error
-    except LookupError as error:
-        raise KgzooError(f"Unknown encoding {options.encoding!r}. Give one such as utf-8, cp1252 or utf-16.") from error
+    # ASCII is UTF-8 already, which spares a large file two copies.
+    if options.encoding or not text.isascii():
+        text, encoding = _as_utf8(text, path, options.encoding)
+        if notes is not None and encoding != "utf-8":
+            notes.append(f"{path.name}: read as {encoding} text.")
     if (position := text.find(b"\0")) >= 0:
         line = text.count(b"\n", 0, position) + 1
-        raise KgzooError(f"{path}, line {line}: a NUL character, which {options.encoding} text does not have. {fix}")
+        raise KgzooError(
+            f"{path}, line {line}: a NUL character, which text does not have. If the file is UTF-16 with no "
+            f"byte-order mark, set {flag('encoding')} utf-16-le. If it is not text, give it its own suffix."
+        )
     if not text or text.isspace():
         raise KgzooError(f"{path}, line 1: the file is empty. Fill it or remove it.")
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def _as_utf8(content: bytes, path: Path, named: str | None) -> tuple[bytes, str]:
+    # It goes by a byte-order mark and then tries a list in order. A statistical guess garbles short UTF-8 files.
+    from bs4.dammit import UnicodeDammit
+
+    # UTF-16 with no mark would pass for UTF-8.
+    encodings = [named] if named and codecs.lookup(named).name.startswith("utf") else ["utf-8", named or "windows-1252"]
+    found = UnicodeDammit(content, user_encodings=encodings)
+    used = found.original_encoding or ""
+    asked = [*map(found.find_codec, encodings), found.detector.sniffed_encoding]
+    if found.unicode_markup is None or found.contains_replacement_characters or used not in asked:
+        raise KgzooError(
+            f"{path} is not {' or '.join(encodings)} text. Save it as UTF-8, or name its encoding with "
+            f"{flag('encoding')}, such as shift_jis or cp1251."
+        )
+    return found.unicode_markup.encode(), used

@@ -1,90 +1,122 @@
-"""Cells as numbers, labels and times."""
-
-import warnings
+"""Cells as numbers, labels and kinds of event, and the cells that stand for no value."""
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgzoo.data.options import flag
 from kgzoo.data.tables.sheet import Column, Sheet, as_mask, encode
 
-YES = ("1", "1.0", "1,0", "1.00", "+1", "true", "t", "yes", "y")
-NO = ("0", "0.0", "0,0", "0.00", "-1", "-1.0", "false", "f", "no", "n")
+YES = (
+    r"true|t|yes|y|liked?|(thumbs?[ _-]?)?up(vote)?|pos(itive)?|recommended|clicked|correct|👍|"
+    "ja|oui|s[ií]|sim|wahr|vrai|verdadero"
+)
+NO = (
+    r"false|f|no|n|disliked?|(thumbs?[ _-]?)?down(vote)?|neg(ative)?|"
+    "not[ _-]?(liked|recommended|clicked)|incorrect|👎|nein|non|não|falsch|faux|falso"
+)
+PLACEHOLDER = (
+    r"[(<\[]?(null|none|nil|nan|nat|na|n/a|n\.a\.?|#n/a|#nv|\\n|unknown|undefined|unspecified|missing|blank|empty|"
+    r"tbd|not[ _](set|available|applicable|specified|known))[)>\]]?|[-–—?]+|#(value|ref|div/0|null|num)!|#name\?"
+)
+# Kinds of event, by what they say of the user's interest.
+INTEREST = (
+    r"pv|(.*[ _-])?(view|click|buy|bought|purchase|transaction|order|sale|fav|like|play|watch|listen|share|checkout)"
+    r"(s|e?d)?([ _-].*)?|.*(cart|basket|wishlist|favou?rite|pageview|bookmark).*"
+)
+UNDOING = r"(.*[ _-])?(return|refund|cancel|remove|void|fail|chargeback|unlike|unfav|unfollow|skip|impression).*"
+DISLIKE = r"disliked?|thumbs?[ _-]?down|downvote|hide|not[ _-]?interested"
+
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
-# With three digits after it, a comma may separate thousands instead.
-DECIMAL_COMMA = r"^([-+]?\d+),(\d{1,2}|\d{4,})$"
-DAY_AND_MONTH = r"^(\d{1,2})[-/.](\d{1,2})[-/.]\d{2,4}"
+_CURRENCY = (
+    r"(?:[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|RMB|INR|AUD|CAD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|BRL|MXN|RUB|TRY|ZAR|KRW|"
+    r"SGD|HKD|AED|(?i:euros?|dollars?|kr|rs|fr|zł|kč|ft|lei|руб)\.?|[円元])"
+)
+_SPACE = r"[ \x{a0}\x{202f}]"
+_AMOUNT = (
+    rf"^(?P<before>[-−+(]?{_SPACE}?{_CURRENCY}?{_SPACE}?[-−(]?)(?P<digits>[.,]?\d(?:(?:[\d.,'’]|{_SPACE})*\d)?)"
+    rf"(?:[.,][-–]+)?{_SPACE}?(?:{_CURRENCY}|%|(?i:stars?|pcs))?(?P<after>[-)]?)$"
+)
+
+
+def matching(cells: Column | pa.Array, words: str) -> np.ndarray:
+    """Which cells are, as a whole and in any letter case, one of these words."""
+    return as_mask(pc.match_substring_regex(cells, f"^({words})$", ignore_case=True))
+
+
+def is_missing(cells: pa.Array) -> np.ndarray:
+    return matching(cells, f"|{PLACEHOLDER}")
 
 
 def as_numbers(cells: Column | pa.Array) -> np.ndarray:
-    """The cells as floats, with NaN where one is not a number."""
-    if pc.any(pc.match_substring(cells, ",")).as_py():
-        cells = pc.replace_substring_regex(cells, DECIMAL_COMMA, r"\1.\2")
+    """The cells as floats, with NaN where one is not a number as programs write them."""
     numbers = pc.if_else(pc.match_substring_regex(cells, NUMBER), cells, None)
     return numbers.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def ratings(sheet: Sheet, column: int) -> np.ndarray:
+def as_amounts(cells: pa.Array) -> np.ndarray:
+    """Numbers as people write them too: with a currency, a decimal comma, groups of digits or a trailing minus."""
+    plain = as_numbers(cells)
+    # A program that writes 1.200 for 1.2 pads its whole numbers too.
+    grouped = matching(cells, r"-?[1-9]\d{0,2}\.\d{3}")
+    whole = matching(cells, r"-?\d{1,3}|") if grouped.any() else grouped
+    if whole.any() and (grouped | whole).all() and matching(cells.filter(grouped), ".*0").any():
+        return np.where(grouped, (plain * 1000).round(), plain)
+    if not np.isnan(plain).any():
+        return plain
+    cells = cells if pc.all(pc.string_is_ascii(cells)).as_py() else pc.utf8_normalize(cells, "NFKC")
+    parts = pc.extract_regex(cells, _AMOUNT)
+    before, digits, after = (pc.struct_field(parts, name).fill_null("") for name in ("before", "digits", "after"))
+    by_point, by_comma = _with_decimal_mark(digits, r"\.", ","), _with_decimal_mark(digits, ",", r"\.")
+    # 1,234 can be read in both ways, so it follows the cells that cannot.
+    usual, other = (by_comma, by_point) if np.isnan(by_comma).sum() < np.isnan(by_point).sum() else (by_point, by_comma)
+    amounts = np.where(np.isnan(usual), other, usual)
+    negative = as_mask(pc.match_substring_regex(before, "[-−(]")) | as_mask(pc.equal(after, "-"))
+    return np.where(np.isnan(amounts), plain, np.where(negative, -amounts, amounts))
+
+
+def _with_decimal_mark(digits: pa.Array, mark: str, other: str) -> np.ndarray:
+    between = rf"(?:{other}|['’]|{_SPACE})"
+    fits = pc.match_substring_regex(digits, rf"^(\d*|[1-9]\d{{0,2}}({between}\d{{2,3}})*{between}\d{{3}})({mark}\d+)?$")
+    bare = pc.replace_substring_regex(pc.replace_substring_regex(digits, between, ""), mark, ".")
+    return as_numbers(pc.if_else(fits, bare, ""))
+
+
+def numbers(sheet: Sheet, column: int, problem: str | None) -> np.ndarray:
+    """A column's numbers, with NaN where there is no value. Any other text is rejected with `problem`, if given."""
     codes, distinct = encode(sheet.columns[column])
-    values = as_numbers(distinct)[codes]
-    sheet.reject(column, np.isnan(values), "is not a rating. Write a number such as 4 or 4.5, or remove the row.")
-    return values
+    values = as_amounts(distinct)
+    if problem:
+        sheet.reject(column, (np.isnan(values) & ~is_missing(distinct))[codes], problem)
+    return values[codes]
 
 
-def _among(cells: pa.Array, words: tuple[str, ...]) -> np.ndarray:
-    return as_mask(pc.is_in(pc.utf8_lower(cells), pa.array(words)))
+def as_labels(cells: pa.Array) -> np.ndarray:
+    """1 for yes, 0 for no, and NaN for anything else."""
+    amounts = as_amounts(cells)
+    no = (amounts == 0) | (amounts == -1) | matching(cells, NO)
+    return np.select([(amounts == 1) | matching(cells, YES), no], [1.0, 0.0], np.nan)
+
+
+def label_shares(cells: Column) -> tuple[float, float]:
+    """The shares of yes and of no among the cells that have a value."""
+    codes, distinct = encode(cells)
+    sizes, found = np.bincount(codes) * ~is_missing(distinct), as_labels(distinct)
+    total = max(1, sizes.sum())
+    return sizes[found == 1].sum() / total, sizes[found == 0].sum() / total
 
 
 def is_binary(cells: Column) -> bool:
-    """Whether a column holds nothing but yes and no."""
-    return all(_among(part.unique(), YES + NO).all() for part in (cells[:100], cells))
+    """Whether a column holds yes or no, and nothing else but gaps."""
+
+    def fits(distinct: pa.Array) -> bool:
+        return bool((~np.isnan(as_labels(distinct)) | is_missing(distinct)).all())
+
+    return fits(cells[:100].unique()) and fits(distinct := cells.unique()) and not is_missing(distinct).all()
 
 
-def labels(sheet: Sheet, column: int) -> np.ndarray:
+def labels(sheet: Sheet, column: int, advice: str = "") -> np.ndarray:
+    """A column's labels, with NaN where there is no value. Any other text is rejected."""
     codes, distinct = encode(sheet.columns[column])
-    sheet.reject(
-        column,
-        ~_among(distinct, YES + NO)[codes],
-        f"is not a label. Write 0 or 1, or name the column with {flag('rating_column')} if it holds ratings.",
-    )
-    return _among(distinct, YES)[codes]
-
-
-def times(sheet: Sheet, column: int, time_format: str | None) -> np.ndarray:
-    """Numbers that sort as the times do."""
-    if time_format is None and not np.isnan(numbers := as_numbers(sheet.columns[column])).all():
-        sheet.reject(column, np.isnan(numbers), "is not a number, as other times are. Write all times in one way.")
-        return numbers
-    codes, distinct = encode(sheet.columns[column])
-    texts = pd.Series(distinct.to_pandas())
-    try:
-        parsed = _parse(texts, time_format or "ISO8601")
-    except ValueError as error:
-        raise sheet.error(0, f"{flag('time_format')} cannot be used: {error}.") from error
-    if time_format is None and parsed.isna().any():
-        parsed = _parse(texts, "mixed", day_first=_day_comes_first(sheet, column, texts, codes), known=parsed)
-    fix = f"Write it as 2024-01-31 09:30, or set {flag('time_format')}."
-    sheet.reject(column, parsed.isna().to_numpy()[codes], f"is not a time. {fix}")
-    return (parsed - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()[codes]
-
-
-def _parse(texts: pd.Series, form: str, *, day_first: bool = False, known: pd.Series | None = None) -> pd.Series:
-    if known is not None:
-        rest = _parse(texts[known.isna()], form, day_first=day_first)
-        return pd.concat([known.dropna(), rest]).sort_index()
-    with warnings.catch_warnings(action="ignore"):
-        return pd.to_datetime(texts, format=form, dayfirst=day_first, utc=True, errors="coerce").dt.as_unit("us")
-
-
-def _day_comes_first(sheet: Sheet, column: int, texts: pd.Series, codes: np.ndarray) -> bool:
-    """In dates such as 01/02/2024, only a number above 12 tells the day from the month."""
-    first, second = texts.str.extract(DAY_AND_MONTH).astype(float).to_numpy().T
-    day_first, month_first = (first > 12).any(), (second > 12).any()
-    if day_first and month_first:
-        sheet.reject(column, (second > 12)[codes], "has the month first, and other rows the day. Write all in one way.")
-    if not day_first and not month_first:
-        fix = f"Set {flag('time_format')}, such as %d/%m/%Y or %m/%d/%Y."
-        sheet.reject(column, (np.abs(first - second) > 0)[codes], f"may have the day or the month first. {fix}")
-    return bool(day_first)
+    values = as_labels(distinct)
+    sheet.reject(column, (np.isnan(values) & ~is_missing(distinct))[codes], f"is not a label. Write 0 or 1{advice}.")
+    return values[codes]

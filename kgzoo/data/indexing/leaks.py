@@ -1,0 +1,112 @@
+"""Keeping held-out interactions out of the graph, which may repeat them under any relation and any name."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kgzoo.data.indexing.knowledge import Knowledge
+from kgzoo.data.indexing.numbering import NOBODY, is_first, local_names, positions
+from kgzoo.data.tables.values import NUMBER, matching
+from kgzoo.data.wording import count, quote
+
+
+def without_held_out_pairs(
+    knowledge: Knowledge, users: pa.Array, items: pa.Array, pairs: np.ndarray, held_out: np.ndarray, notes: list[str]
+) -> Knowledge:
+    """`users` and `items` are all the ids that `pairs` index, also those that only held-out rows have."""
+    triples, entities = knowledge.triples, knowledge.entities.ids
+    if not len(triples) or not held_out.any():
+        return knowledge
+    known = len(knowledge.items)
+    later = positions(entities[known:], items[known:])
+    item_of = np.concatenate([np.arange(known), np.where(later == NOBODY, NOBODY, later + known)])
+    finder = _Copies(triples, item_of, pairs, len(users), len(items))
+    leaks = np.zeros(len(triples), bool)
+    for edges, rows in finder.repeated_pairs(entities, users):
+        leaks[edges[held_out[rows]]] = True
+    if not leaks.any():
+        return knowledge
+    relations = quote(knowledge.relations.ids_at(np.unique(triples[leaks, 1])))
+    notes.append(
+        f"The graph repeats interactions under {relations}. While figures are measured, the "
+        f"{count(int(leaks.sum()), 'triple')} of held-out pairs are left out."
+    )
+    return knowledge._replace(triples=triples[~leaks])
+
+
+class _Copies:
+    """Finds the triples that join an item to an entity which stands for one of its users."""
+
+    def __init__(self, triples: np.ndarray, item_of: np.ndarray, pairs: np.ndarray, users: int, items: int) -> None:
+        self.triples, self.item_of, self.pairs, self.num_users, self.num_items = triples, item_of, pairs, users, items
+
+    def repeated_pairs(self, entities: pa.Array, users: pa.Array) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Rows of the triples, each with the row of `pairs` that it repeats."""
+        names = local_names(entities)
+        named = positions(entities, users)
+        exact = named != NOBODY
+        named = np.where(exact, named, positions(names, local_names(users)))
+        if (found := np.flatnonzero(named != NOBODY)).size:
+            # Entity 17 is seldom user 17, so a number counts only where its relation agrees with the interactions.
+            sure = np.zeros(len(named), bool)
+            sure[found] = ~matching(pc.if_else(exact[found], entities.take(found), names.take(found)), NUMBER)
+            yield from self._through(named, sure)
+            yield from self._through(self._owners(named), np.zeros(len(named), bool))
+        yield from self._by_histories()
+
+    def _through(self, user_of: np.ndarray, sure: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for ends, relations, others in (self.triples.T, self.triples.T[::-1]):
+            edges = np.flatnonzero((user_of != NOBODY)[ends] & (self.item_of != NOBODY)[others])
+            if not len(edges):
+                continue
+            users, items, kinds = user_of[ends[edges]], self.item_of[others[edges]], relations[edges]
+            rows = self._rows.get_indexer(users * self.num_items + items)
+            chance = self._degrees[0][users] * self._degrees[1][items] / len(self.pairs)
+            sizes, hits, expected = (np.bincount(kinds, each) for each in (None, rows >= 0, chance.clip(max=1)))
+            nearly_all = (hits >= 0.95 * sizes) & (hits >= np.clip(len(self.pairs) / 2, 5, 20))
+            copies = nearly_all | ((hits >= len(self.pairs) / 4) & (hits > 2 * expected + 4 * np.sqrt(expected)))
+            repeats = (rows >= 0) & (copies[kinds] | sure[ends[edges]])
+            yield edges[repeats], rows[repeats]
+
+    def _owners(self, user_of: np.ndarray) -> np.ndarray:
+        """The user of each entity that has just one, as an order or a review has."""
+        is_other = self.item_of == NOBODY
+        is_user, lowest, highest = (
+            is_other & (user_of != NOBODY),
+            np.full(len(user_of), self.num_users),
+            user_of * 0 - 1,
+        )
+        for ends, _, others in (self.triples.T, self.triples.T[::-1]):
+            edges = np.flatnonzero(is_user[ends] & is_other[others])
+            np.minimum.at(lowest, others[edges], user_of[ends[edges]])
+            np.maximum.at(highest, others[edges], user_of[ends[edges]])
+        return np.where(lowest == highest, highest, NOBODY)
+
+    def _by_histories(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """A relation may give most users a twin of another name, which has exactly their items."""
+        sizes = np.bincount(self.triples[:, 1])
+        for relation in np.flatnonzero((sizes >= len(self.pairs) / 2) & (sizes <= 2 * len(self.pairs))):
+            # Sums of these are exact, and equal only for equal sets of items.
+            marks = np.append(np.random.default_rng(0).integers(1, 2**36, self.num_items), 0)
+            histories = np.bincount(self.pairs[:, 0], marks[self.pairs[:, 1]])
+            users = np.flatnonzero(is_first(histories.astype(np.int64)) & (histories > 0))
+            heads, _, tails = self.triples[self.triples[:, 1] == relation].T
+            for ends, others in ((heads, tails), (tails, heads)):
+                sums = np.bincount(ends, marks[self.item_of[others]], len(self.item_of))
+                twins = np.append(users, NOBODY)[pd.Index(histories[users]).get_indexer(sums)]
+                if len(np.unique(twins[twins != NOBODY])) >= self.num_users / 2:
+                    yield from self._through(twins, np.zeros(len(twins), bool))
+
+    @cached_property
+    def _rows(self) -> pd.Index:
+        return pd.Index(self.pairs[:, 0].astype(np.int64) * self.num_items + self.pairs[:, 1])
+
+    @cached_property
+    def _degrees(self) -> list[np.ndarray]:
+        return [
+            np.bincount(ids, minlength=n) for ids, n in zip(self.pairs.T, (self.num_users, self.num_items), strict=True)
+        ]
