@@ -45,14 +45,28 @@ class Predictions:
         missing = 3 - sum(given)
         query = np.concatenate([self.vocabularies[part].indices([triple[part]]) for part in given])[None]
         allowed = None if candidates is None else np.unique(self.vocabularies[missing].indices(candidates))
-        known = self._answers(missing).lookup(self._keys(query)) if exclude_known else None
-        ranked = best_answers(self._scores(query, missing), k, known, allowed)
+        left_out = self._self_loops(query[0], missing)
+        if exclude_known:
+            left_out = np.concatenate([left_out, self._answers(missing).lookup(self._keys(query))[1]])
+        ranked = best_answers(self._scores(query, missing), k, (np.zeros_like(left_out), left_out), allowed)
         columns = list(query.repeat(len(ranked.answers), 0).T)
         columns.insert(missing, ranked.answers)
         parts = list(zip(PARTS, self.vocabularies, columns, strict=True))
         ids = {part: vocabulary.ids_at(rows) for part, vocabulary, rows in parts}
         names = {f"{part}_name": names.labels_at(rows) for part, names, rows in parts if names.names is not None}
         return frame_of(ids | {"rank": ranked.ranks, "score": ranked.scores} | names)
+
+    def _self_loops(self, query: np.ndarray, missing: int) -> np.ndarray:
+        """The answers that would join an entity to itself, under a relation that never does so."""
+        if missing == 1:
+            return np.flatnonzero(~self._has_loops & (query[0] == query[1]))
+        entity, relation = query if missing == 2 else query[::-1]
+        return np.array([] if self._has_loops[relation] else [entity], np.int64)
+
+    @cached_property
+    def _has_loops(self) -> np.ndarray:
+        loops = np.concatenate([rows[rows[:, 0] == rows[:, 2], 1] for rows in self.run.data.splits])
+        return np.isin(np.arange(len(self.run.data.relations)), loops)
 
     def _scores(self, query: np.ndarray, missing: int) -> np.ndarray:
         if self._scorer is None:
@@ -72,7 +86,7 @@ class Predictions:
 
     def _answers(self, missing: int) -> Known:
         if missing not in self._known:
-            rows = np.concatenate(self.run.data.splits)
+            rows = np.concatenate([*self.run.data.splits, *(self.run.data.negatives or ())])
             rows = rows[(rows < [len(vocabulary) for vocabulary in self.vocabularies]).all(1)]
             self._known[missing] = Known(self._keys(np.delete(rows, missing, axis=1)), rows[:, missing])
         return self._known[missing]

@@ -57,13 +57,15 @@ class Recommendations:
         score = self._scorer(len(users))
         for start in range(0, max(1, len(users)), step):
             chunk = users[start : start + step]
-            ranked = best_answers(score(chunk), k, self._known.lookup(chunk) if exclude_known else None, allowed)
+            scores = score(chunk)
+            scores[~self.run.data.has_history[chunk]] = self.run.data.popularity
+            ranked = best_answers(scores, k, self._known.lookup(chunk) if exclude_known else None, allowed)
             parts.append(ranked._replace(queries=chunk[ranked.queries]))
         return parts[0] if len(parts) == 1 else Ranked(*map(np.concatenate, zip(*parts, strict=True)))
 
     def for_history(self, items: np.ndarray, k: int, allowed: np.ndarray | None, exclude_known: bool) -> Ranked:
         if not len(items):
-            raise KgzooError("The history is empty. Give at least one item.")
+            return best_answers(self.run.data.popularity[None].copy(), k, None, allowed)
         model = self.run.model
         scores = model.score_history(model.tensor(items)).detach().cpu().numpy()[None]
         return best_answers(scores, k, (np.zeros_like(items), items) if exclude_known else None, allowed)

@@ -1,6 +1,7 @@
 """The base of all recommenders: what they score, and how that is evaluated."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -50,6 +51,8 @@ class Recommender(Task):
             raise KgzooError(f"click_threshold is a probability between 0 and 1, not {click_threshold}.")
         self.cutoffs, self.click_threshold, self.kgat_ndcg = list(cutoffs), click_threshold, kgat_ndcg
         self.monitor = monitor or f"ndcg@{cutoffs[-1]}"
+        self.f1_threshold: float | None = None
+        """The score that validation chose for an earlier model, where this one has learned from those rows."""
         self._kept_for_data: tuple[Any, dict[tuple[str, str], Any]] = None, {}
         offered = [*self._list_metrics(np.zeros((0, 1), bool), np.zeros(0, int)), "auc", "f1"]
         if self.monitor not in offered:
@@ -108,6 +111,7 @@ class Recommender(Task):
         counts = {
             "users": len(users),
             "users_left_out": len(self.data.users) - int((users < len(self.data.users)).sum()),
+            "new_users": int((~self._has_history(users)).sum()),
             "unseen_rows": int((~seen).sum()),
         }
         return figures | self._click_figures(split) | counts
@@ -137,12 +141,15 @@ class Recommender(Task):
         rows = np.concatenate([getattr(self.data.splits, split) for split in splits])
         return rows.compress(self._is_seen(rows), 0)
 
+    def _has_history(self, users: np.ndarray) -> np.ndarray:
+        return np.append(self.data.has_history, False)[users.clip(max=len(self.data.users))]
+
     def _hits(self, split: HeldOut, users: np.ndarray) -> np.ndarray:
-        """For each user and rank, whether the item is in `split`. An unseen user has no hits."""
+        """For each user and rank of the list that they would be served, whether the item is in `split`."""
         num_items = len(self.data.items)
         length = min(max(self.cutoffs), num_items)
         masked, wanted = self._once(self._answers, split)
-        seen = users < len(self.data.users)
+        trained = self._has_history(users)
         fused = best.suits_kernel(self.device, len(users) * num_items, length)
         step = self.users_a_tile if fused else self.users_at_once
 
@@ -151,10 +158,26 @@ class Recommender(Task):
             lists = (self._best_items(self.tensor(chunk), masked.lookup(chunk), length, fused) for chunk in chunks)
             return np.concatenate([np.zeros((0, length), np.int64), *lists])
 
-        hits, items = np.zeros((len(users), length), bool), self.map_shared(best_items, users[seen])
-        pairs = users[seen, None] * num_items + items
-        hits[seen] = (wanted[np.searchsorted(wanted, pairs)] == pairs) & (items >= 0)
-        return hits
+        items = np.empty((len(users), length), np.int64)
+        items[trained] = self.map_shared(best_items, users[trained])
+        if not trained.all():
+            items[~trained] = self._lists_for_new_users(users[~trained], masked, length)
+        pairs = users[:, None] * num_items + items
+        return (wanted[np.searchsorted(wanted, pairs)] == pairs) & (items >= 0)
+
+    def _lists_for_new_users(self, users: np.ndarray, earlier: Known, length: int) -> np.ndarray:
+        """From their rows in earlier splits, where they have some and the model can. Else the most popular items."""
+        popularity = self.tensor(self.data.popularity)
+        lists = np.tile(top_k(popularity[None], length)[1].cpu().numpy(), (len(users), 1))
+        rows, items = earlier.lookup(users)
+        owners, starts = np.unique(rows, return_index=True)
+        for row, history in zip(owners, map(self.tensor, np.split(items, starts)[1:]), strict=True):
+            scores = popularity
+            with suppress(KgzooError):
+                scores = self.score_history(history)
+            require_finite(scores)
+            lists[row] = top_k(scores.index_fill(0, history, -torch.inf)[None], length)[1].cpu().numpy()
+        return lists
 
     def _best_items(self, users: Tensor, masked: tuple[np.ndarray, np.ndarray], length: int, fused: bool) -> np.ndarray:
         if fused:
@@ -168,9 +191,11 @@ class Recommender(Task):
 
     def _answers(self, split: HeldOut) -> tuple[Known, np.ndarray]:
         """The items to mask, and the split's pairs as rising numbers with an end mark."""
-        masked = Known(*self._rows_of(["train"] if split == "valid" else ["train", "valid"]).T)
-        users, items = self._rows_of([split]).astype(np.int64).T
-        return masked, np.append(np.sort(users * len(self.data.items) + items), np.iinfo(np.int64).max)
+        splits, num_items = self.data.splits, len(self.data.items)
+        earlier, own = np.concatenate(splits[: 1 if split == "valid" else 2]), getattr(splits, split)
+        masked = Known(*earlier.compress(earlier[:, 1] < num_items, 0).T)
+        users, items = own.compress(own[:, 1] < num_items, 0).T
+        return masked, np.append(np.sort(users * num_items + items), np.iinfo(np.int64).max)
 
     def _once(self, compute: Callable[[HeldOut], _T], split: HeldOut) -> _T:
         """`compute(split)`, kept until the data changes."""
@@ -181,19 +206,27 @@ class Recommender(Task):
             kept[key] = compute(split)
         return kept[key]
 
+    @torch.no_grad()
+    def chosen_f1_threshold(self) -> float:
+        """The score from which a row counts as a click."""
+        if self.click_threshold is not None:
+            return float(np.log(self.click_threshold / (1 - self.click_threshold)))
+        if len(self.data.splits.valid):
+            return _best_threshold(*self._click_scores("valid"))
+        return self.f1_threshold or 0.0
+
     def _click_figures(self, split: HeldOut) -> dict[str, float]:
         scores, labels = self._click_scores(split)
         if labels.all():
             return {}
-        if self.click_threshold is not None:
-            threshold = float(np.log(self.click_threshold / (1 - self.click_threshold)))
-        elif split == "valid":
-            threshold = clicks.best_f1_threshold(scores, labels)
-        elif len(self.data.splits.valid):
-            threshold = clicks.best_f1_threshold(*self._click_scores("valid"))
-        else:
-            threshold = 0.0
-        return {"auc": clicks.auc(scores, labels), "f1": clicks.f1(scores, labels, threshold)}
+        chooses = split == "valid" and self.click_threshold is None
+        threshold = _best_threshold(scores, labels) if chooses else self.chosen_f1_threshold()
+        figures = {"auc": clicks.auc(scores, labels), "f1": clicks.f1(scores, labels, threshold)}
+        seen = np.isfinite(scores)
+        scores, labels = scores[seen], labels[seen]
+        if not seen.all() and labels.any() and not labels.all():
+            figures |= {"seen_auc": clicks.auc(scores, labels), "seen_f1": clicks.f1(scores, labels, threshold)}
+        return figures
 
     def _click_scores(self, split: HeldOut) -> tuple[np.ndarray, np.ndarray]:
         """Scores and labels of the positives and negatives. A row with an unseen id counts as wrong."""
@@ -216,3 +249,9 @@ class Recommender(Task):
         users = torch.from_numpy(self._rows_of([split]))[:, 0]
         items, possible = sampler(users, torch.Generator().manual_seed(0))
         return torch.stack([users, items], 1)[possible].numpy()
+
+
+def _best_threshold(scores: np.ndarray, labels: np.ndarray) -> float:
+    """Chosen among real scores. One below them all would call the rows that have none."""
+    seen = np.isfinite(scores)
+    return clicks.best_f1_threshold(scores[seen], labels[seen]) if seen.any() else 0.0

@@ -24,7 +24,7 @@ def run(fit, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def graph_run(fit):
-    return kgzoo.load(fit("KBGAT", "demo-graph", epochs=1, width=16).path)
+    return kgzoo.load(fit("KBGAT", "demo-graph", epochs=1, width=16, refit=False).path)
 
 
 def test_a_moved_run_repeats_its_figures(run):
@@ -72,7 +72,6 @@ def test_queries_never_propagate_the_graph_again(run, monkeypatch):
         ({"users": "U 12"}, "Unknown user 'U 12'. Nearest: 'u12'"),
         ({"candidates": ["i400"]}, "Unknown item 'i400'. Nearest: .*'i4'"),
         ({"k": 0}, "at least 1"),
-        ({"history": []}, "history is empty"),
         ({"users": "u1", "history": ["i1"]}, "not both"),
     ],
 )
@@ -107,10 +106,26 @@ def test_predictions_follow_the_scores_and_leave_out_every_split(graph_run, miss
         "tail": model.score_entities(head, relation, "tail"),
     }[missing][0]
     assert list(everything) == [*parts, "rank", "score"]
-    assert list(everything.score) == sorted(scores.tolist(), reverse=True)
+    itself = {"head": [tail], "relation": [], "tail": [head]}[missing]
+    assert list(everything.score) == sorted(np.delete(scores.numpy(), list(map(int, itself))), reverse=True)
     assert list(everything.score) == scores[vocabularies[parts.index(missing)].indices(everything[missing])].tolist()
     assert set(map(tuple, new[parts].to_numpy())) == set(map(tuple, everything[parts].to_numpy())) - known
     assert graph_run.predict(**query, candidates=[triple[missing]]).empty
+
+
+def test_an_entity_is_its_own_answer_only_under_a_relation_that_has_such_triples(fit):
+    rows = [(f"e{n}", "near", f"e{(n + 1) % 6}") for n in range(6)] + [("e0", "cites", "e0"), ("e1", "cites", "e2")]
+    run = fit("ComplEx", pd.DataFrame(rows, columns=["head", "relation", "tail"]), epochs=1, width=8)
+    for exclude_known in (True, False):
+        assert "e3" not in set(run.predict("e3", "near", exclude_known=exclude_known)["tail"])
+        assert "e3" not in set(run.predict(None, "near", "e3", exclude_known=exclude_known)["head"])
+    assert "e3" in set(run.predict("e3", "cites")["tail"])
+    assert list(run.predict("e3", None, "e3").relation) == ["cites"]
+
+
+def test_a_triple_labelled_false_is_no_new_fact(fit):
+    rows = pd.DataFrame({"head": list("abca"), "relation": "r", "tail": list("bcdd"), "label": [1, 1, 1, 0]})
+    assert list(fit("ComplEx", rows, epochs=1, width=8).predict("a", "r")["tail"]) == ["c"]
 
 
 def test_ids_come_back_unchanged_and_exports_reproduce_the_scores(fit, tmp_path):

@@ -10,7 +10,8 @@ from kgzoo.models.kgat import KGAT
 from kgzoo.models.popularity import Popularity
 from kgzoo.ops import best
 from kgzoo.tasks import recommendation, vector_recommender
-from tests.graphs import clubs
+from tests.data.support import table
+from tests.graphs import clubs, given_splits
 
 # Popularity ranks a, b, c, d.
 TRAIN = "u a, v a, w a, x a, v b, w b, x b, w c, x c, x d"
@@ -31,10 +32,45 @@ def test_validation_does_not_mask_test_items():
     assert popularity("u c", "u b").evaluate("valid")["ndcg@20"] == pytest.approx(1 / math.log2(3))
 
 
-def test_unseen_ids_are_misses_and_the_figure_without_them_stands_beside():
-    figures = popularity("v c", "u b, u new, stranger a").evaluate("test")
-    assert (figures["recall@20"], figures["seen_recall@20"]) == (0.25, 1)
-    assert (figures["users"], figures["users_left_out"], figures["unseen_rows"]) == (2, 3, 2)
+def test_unseen_items_are_misses_and_the_figure_without_unseen_ids_stands_beside():
+    figures = popularity("v c", "u b, u new, stranger d", cutoffs=[3]).evaluate("test")
+    assert (figures["recall@3"], figures["seen_recall@3"]) == (0.25, 1)
+    assert [figures[name] for name in ("users", "users_left_out", "new_users", "unseen_rows")] == [2, 3, 1, 2]
+
+
+def test_a_new_user_gets_the_most_popular_items_that_they_lack():
+    assert popularity("v c", "stranger b").evaluate("test")["ndcg@20"] == pytest.approx(1 / math.log2(3))
+    assert popularity("stranger a", "stranger b").evaluate("test")["ndcg@20"] == 1
+
+
+@pytest.mark.parametrize("name", ["EASE", "KGAT", "KGCN", "MF"])
+def test_new_users_are_scored_on_what_a_run_serves_them(fit, name):
+    tables = given_splits(clubs())
+    history, wanted = ["i1", "i5"], [f"i{n}" for n in range(9, 40, 4)]
+    tables["valid"] = pd.concat([tables["valid"], pd.DataFrame({"user": "late", "item": history})])
+    tables["test"] = pd.DataFrame(
+        [(user, item) for user in ("late", "new") for item in wanted], columns=["user", "item"]
+    )
+    run = fit(name, tables, cutoffs=[8], **({} if name == "EASE" else {"epochs": 5}))
+    others = set(run.data.items) - set(history)
+    late = run.recommend(history=[] if name == "MF" else history, k=8, candidates=others)
+    hits = late.item.isin(wanted).sum() + run.recommend(history=[], k=8).item.isin(wanted).sum()
+    assert run.metrics["test/recall@8"] == hits / 16 > 0
+
+
+def test_a_known_user_with_no_training_row_is_served_the_most_popular_items(fit):
+    rows = table(f"{TRAIN.replace(',', ' 1,')} 1, grump b 0", "user item label")
+    served = fit("MF", rows, epochs=1, data_options={"valid_fraction": 0, "test_fraction": 0}).recommend("grump")
+    assert (list(served.item), list(served.score)) == (["a", "c", "d"], [4, 2, 1])
+
+
+def test_click_figures_never_count_an_unseen_row_as_right():
+    strangers = ", ".join(f"s{n} a 1" for n in range(4))
+    tables = {"train": table(TRAIN), "valid": table(f"u b 1, u d 0, {strangers}", "user item label")}
+    tables["test"] = table("u c 0, v c 0, w new 1, y a 1", "user item label")
+    figures = Popularity().attach(load(tables)).evaluate("valid")
+    assert [figures[name] for name in ("f1", "auc", "seen_f1", "seen_auc")] == pytest.approx([1 / 3, 0.2, 1, 1])
+    assert Popularity().attach(load(tables)).evaluate("test")["f1"] == 0
 
 
 def test_a_split_of_only_unseen_rows_scores_zero():
