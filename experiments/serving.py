@@ -21,7 +21,7 @@ from kgzoo.data.dataset import InteractionData, Splits
 from kgzoo.data.loading import load
 from kgzoo.models.kgat import KGAT
 from kgzoo.nn.node_inputs import MeanOf
-from kgzoo.ops import edge_softmax
+from kgzoo.ops import edge_softmax, top_k
 from kgzoo.runs.explain import Explanations
 from kgzoo.tasks.vector_recommender import Vectors
 
@@ -60,7 +60,7 @@ def new_items(data: InteractionData) -> None:
     liked = torch.zeros(len(data.users), len(data.items))
     liked[tuple(rows[rows[:, 0] < len(data.users)].T)] = 1
     liked = liked[:, withheld]
-    best = model.score_items(torch.arange(len(data.users)))[:, withheld].topk(K).indices
+    best = top_k(model.score_items(torch.arange(len(data.users)))[:, withheld], K)[1]
     recall = (liked.gather(1, best).sum(1) / liked.sum(1)).nanmean()
     print(f"Recall@{K} among the {len(withheld)} withheld items: {recall:.3f}. Random gets {K / len(withheld):.3f}.")
     beside = model.evaluate("test")[f"ndcg@{K}"]

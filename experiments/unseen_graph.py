@@ -34,7 +34,9 @@ def densest_core(triples: np.ndarray) -> np.ndarray:
 
 def fitted(model: str, triples: pd.DataFrame, **settings: Any) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
-        figures = kgzoo.fit(model, {"triples": triples}, folder, wandb="disabled", quiet=True, **settings).metrics
+        figures = kgzoo.fit(
+            model, {"triples": triples}, folder, refit=False, wandb="disabled", quiet=True, **settings
+        ).metrics
     print(f"{model} {settings}: validation MRR {figures['val/mrr']:.4f} in {figures['fit_seconds']:.0f} s", flush=True)
     return figures
 

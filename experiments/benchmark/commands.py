@@ -36,6 +36,7 @@ def arguments(job: Job) -> list[str]:
     flags += [
         f"--data.source={job.folder}",
         f"--out={job.saved.name}-fit",
+        "--refit=false",  # The peers train once.
         "--wandb=disabled",
         "--trainer.accelerator=cpu",
     ]

@@ -22,7 +22,9 @@ def measure(row: Row, seed: int, path: Path) -> None:
 
     chosen = {"recipe": row.recipe} if row.recipe else {"model": row.model, "data": source_of(row.data)}
     with tempfile.TemporaryDirectory() as folder:
-        run = kgzoo.fit(**chosen, out=folder, seed_everything=seed, wandb="disabled", quiet=True, **row.settings)
+        run = kgzoo.fit(
+            **chosen, out=folder, seed_everything=seed, refit=False, wandb="disabled", quiet=True, **row.settings
+        )
         write_text(path, json.dumps(run.metrics | {"device": "CPU" if run.model.device.type == "cpu" else "GPU"}))
 
 

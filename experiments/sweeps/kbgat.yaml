@@ -4,7 +4,7 @@ name: kbgat
 method: bayes
 run_cap: 40
 metric: {name: val/mrr, goal: maximize}
-command: [kgzoo, fit, --model=KBGAT, --data.source=kinship, --wandb=online, "${args}"]
+command: [kgzoo, fit, --model=KBGAT, --data.source=kinship, --refit=false, --wandb=online, "${args}"]
 parameters:
   model.lr: {distribution: log_uniform_values, min: 0.002, max: 0.05}
   model.weight_decay: {values: [0.0, 0.01, 0.1]}

@@ -3,7 +3,7 @@
 name: kgat-ablation
 method: grid
 metric: {name: val/ndcg@20, goal: maximize}
-command: [kgzoo, fit, --model=KGAT, --data.source=ml-100k, --wandb=online, "${args}"]
+command: [kgzoo, fit, --model=KGAT, --data.source=ml-100k, --refit=false, --wandb=online, "${args}"]
 parameters:
   model.attention: {values: [refreshed, end-to-end, gat, gcn]}
   model.graph: {values: [collaborative, interactions]}

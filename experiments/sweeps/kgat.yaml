@@ -4,7 +4,7 @@ name: kgat
 method: bayes
 run_cap: 40
 metric: {name: val/ndcg@20, goal: maximize}
-command: [kgzoo, fit, --model=KGAT, --data.source=ml-100k, --wandb=online, "${args}"]
+command: [kgzoo, fit, --model=KGAT, --data.source=ml-100k, --refit=false, --wandb=online, "${args}"]
 parameters:
   model.lr: {distribution: log_uniform_values, min: 0.01, max: 0.1}
   model.weight_decay: {distribution: log_uniform_values, min: 0.05, max: 2.0}

@@ -3,7 +3,7 @@
 name: link-models
 method: grid
 metric: {name: val/mrr, goal: maximize}
-command: [kgzoo, fit, --data.source=kinship, --wandb=online, "${args}"]
+command: [kgzoo, fit, --data.source=kinship, --refit=false, --wandb=online, "${args}"]
 parameters:
   model: {values: [KBGAT, TransE, ComplEx]}
   seed_everything: {values: [0, 1, 2]}

@@ -3,7 +3,7 @@
 name: recommenders
 method: grid
 metric: {name: val/ndcg@20, goal: maximize}
-command: [kgzoo, fit, --data.source=ml-100k, --wandb=online, "${args}"]
+command: [kgzoo, fit, --data.source=ml-100k, --refit=false, --wandb=online, "${args}"]
 parameters:
   model: {values: [KGAT, KGCN, KGNNLS, CKE, LightGCN, MF, EASE]}
   seed_everything: {values: [0, 1, 2]}

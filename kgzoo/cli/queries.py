@@ -16,7 +16,7 @@ def test(arguments: list[str]) -> None:
     options = _run_parser("test").parse_args(arguments)
     run = load(options.run)
     if run.folder.manifest["refit"]:
-        say("This model was refitted on all the data. These are the figures of its held-out fit.")
+        say("This model was refitted with the held-out rows. These are the figures of its held-out fit.")
     print_figures(run.test(), options.format)
 
 
@@ -24,9 +24,10 @@ def recommend(arguments: list[str]) -> None:
     parser = _ranking_parser("recommend")
     parser.add_argument("--user", action="append", help="a user's id; repeat for more (default: every user)")
     parser.add_argument("--history", action="append", metavar="ITEM", help="an item of a new user; repeat for more")
+    parser.add_argument("--new-user", action="store_true", help="a new user who may have no history")
     options = parser.parse_args(arguments)
-    run = Run(options.run, few_queries=True)
-    table = run.recommend(options.user, history=options.history, **_ranking_options(options))
+    run, history = Run(options.run, few_queries=True), options.history or ([] if options.new_user else None)
+    table = run.recommend(options.user, history=history, **_ranking_options(options))
     print_frame(table, options.format)
 
 

@@ -1,5 +1,6 @@
 """`kgzoo.fit`: the command `kgzoo fit`, from Python."""
 
+from datetime import date
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Literal
@@ -71,15 +72,13 @@ def fit(
 
 
 def _plain(value: Any) -> Any:
-    """Paths and NumPy's numbers as the plain values that a config holds."""
+    """Paths, dates and NumPy's numbers as the plain values that a config holds."""
     if isinstance(value, dict):
         return {name: _plain(part) for name, part in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(part) for part in value]
-    return (
-        value.tolist()
-        if isinstance(value, np.generic | np.ndarray)
-        else fspath(value)
-        if isinstance(value, Path)
-        else value
-    )
+    if isinstance(value, date | np.datetime64):
+        return str(value)
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    return fspath(value) if isinstance(value, Path) else value

@@ -64,7 +64,11 @@ class FitConfig(LightningCLI):
         parser.add_argument("--recipe", type=str | None, help="A bundled configuration. `kgzoo list` names them.")
         parser.add_argument("--out", type=str | None, help="The run folder to make. By default a new one under runs/.")
         parser.add_argument("--resume", type=str | None, help="A run folder whose training was cut short.")
-        parser.add_argument("--refit", type=bool, default=False, help="After testing, train again on all the data.")
+        parser.add_argument(
+            "--refit",
+            type=bool | None,
+            help="After testing, train again with the held-out rows. By default, with those that kgzoo held out.",
+        )
         parser.add_argument(
             "--wandb",
             type=Literal["offline", "online", "disabled"],

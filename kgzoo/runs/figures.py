@@ -14,6 +14,12 @@ def held_out_figures(model: Any, splits: tuple[str, ...] = ("valid", "test")) ->
     }
 
 
+def inherit_f1_threshold(model: Any, validated: Any) -> float:
+    """A recommender that has learned from the validation rows takes the threshold of one that has not."""
+    model.f1_threshold = validated.chosen_f1_threshold()
+    return model.f1_threshold
+
+
 def last_breakdown(model: Any) -> dict[str, Any]:
     """Figures by group on the test split, or else on the validation split."""
     for split in ("test", "valid"):

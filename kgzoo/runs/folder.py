@@ -21,7 +21,8 @@ CONFIG, METRICS, REPORT, CHECKPOINT = "config.yaml", "metrics.json", "report.htm
 MANIFEST, STARTED, MODEL = "run.json", "started.json", "model"
 WEIGHTS, VECTORS, DETAILS = "weights.safetensors", "vectors.safetensors", "details.json"
 MIXTURES, TRIPLES, ATTENTION = "mixtures.safetensors", "triples.safetensors", "attention.safetensors"
-NOT_DATA = {WEIGHTS, VECTORS, DETAILS, MIXTURES, TRIPLES, ATTENTION}
+EVENTS = "events.arrow"
+NOT_DATA = {EVENTS, WEIGHTS, VECTORS, DETAILS, MIXTURES, TRIPLES, ATTENTION}
 _DATA, _USERS = "data.safetensors", "users.arrow"
 _OWN_FILES = (CONFIG, METRICS, REPORT, CHECKPOINT, MANIFEST, STARTED)
 _WANDB_FILES = ("run-*", "offline-run-*", "latest-run", "debug*.log")
@@ -30,7 +31,13 @@ _SCRATCH = re.compile(r"\.(.+)\.\d+\.part")
 _TYPES: dict[str, dict[str, Any]] = {
     MANIFEST: {"format": int},
     METRICS: {"fit_seconds": int | float},
-    STARTED: {"model": dict, "seed_everything": int, "refit": bool, "trainer.max_epochs": int | None, "data": str},
+    STARTED: {
+        "model": dict,
+        "seed_everything": int,
+        "refit": bool | None,
+        "trainer.max_epochs": int | None,
+        "data": str,
+    },
 }
 _MANIFEST_TYPES = {"task": str, "model": str, "settings": dict, "refit": bool, "files": dict}
 
@@ -116,7 +123,7 @@ class RunFolder:
         for key, kind in types.items():
             if key not in content:
                 raise self.damaged(name, f"it has no {key!r}")
-            if not isinstance(content[key], kind) or isinstance(content[key], bool) != (kind is bool):
+            if not isinstance(content[key], kind) or (isinstance(content[key], bool) and issubclass(int, kind)):
                 raise self.damaged(name, f"{key!r} cannot be {content[key]!r:.60}")
 
     def write_json(self, name: str, content: dict[str, Any]) -> None:

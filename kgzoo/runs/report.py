@@ -22,12 +22,12 @@ class Report:
         self.folder, self.say = folder, say
         self.faults: list[str] = []
 
-    def held_out_details(self, model: Any, split: str | None) -> dict[str, Any]:
+    def held_out_details(self, model: Any, held_out: Any, split: str | None) -> dict[str, Any]:
         """What the page needs from the held-out data, which a refitted run does not keep."""
-        counts = {name: value for name, value in summarise(model.data).items() if isinstance(value, int)}
+        counts = {name: value for name, value in summarise(held_out).items() if isinstance(value, int)}
         details = {"counts": counts, "baseline": None}
         with self._part("The baseline"):
-            details["baseline"] = baseline_results(model, split)
+            details["baseline"] = baseline_results(model, held_out, split)
         return details
 
     def write_figures(self, about: dict[str, Any]) -> None:

@@ -17,7 +17,7 @@ from kgzoo.importing import imported
 from kgzoo.runs.explain import Explanations
 from kgzoo.runs.export import export
 from kgzoo.runs.figures import held_out_figures
-from kgzoo.runs.folder import ATTENTION, DETAILS, METRICS, MODEL, NOT_DATA, VECTORS, RunFolder
+from kgzoo.runs.folder import ATTENTION, DETAILS, EVENTS, METRICS, MODEL, NOT_DATA, VECTORS, RunFolder
 from kgzoo.runs.predict import Predictions
 from kgzoo.runs.recommend import Recommendations
 
@@ -66,16 +66,30 @@ class Run:
         self.folder.verify(self.folder.manifest["files"].keys() - NOT_DATA)
         return storage.restore(self.folder.model)
 
+    def events(self) -> pd.DataFrame:
+        """Every row of the interactions as it was read, with repeats and returns.
+
+        The columns are user, item, positive and split, and those that the data has of time, quantity, rating, event
+        and returned.
+        """
+        self.require_task("recommendation")
+        if EVENTS not in self.folder.manifest["files"]:
+            raise KgzooError(f"{self.path} has kept only its distinct pairs, as runs of format 1 do. Fit it again.")
+        self.folder.verify([EVENTS])
+        return storage.read_table(self.folder.model / EVENTS).to_pandas()
+
     @cached_property
     def model(self) -> Any:
         """The LightningModule, on the CPU. Move it with `run.model.to(device)`."""
         return imported("kgzoo.runs.saving").restore_model(self.folder, self.data)
 
     def test(self) -> dict[str, float]:
-        """Evaluate on the test split again. A refitted model has seen it, so that run returns its held-out figures."""
+        """Evaluate on the test split again. A refitted run returns the figures of its held-out fit."""
         if self.folder.manifest["refit"]:
             figures = {name: value for name, value in self.metrics.items() if name.startswith("test/")}
         else:
+            if self.details.get("tested_later"):
+                self.model.f1_threshold = self.details["f1_threshold"]
             figures = held_out_figures(self.model, ("test",))
         if not figures:
             raise KgzooError(f"This run's data has no test split. Its validation figures are in {self.path / METRICS}.")
@@ -94,7 +108,7 @@ class Run:
         Args:
             users: Ids of users. By default all of them.
             k: Items for each user.
-            history: The items of a new user, in place of `users`.
+            history: The items of a new user, in place of `users`. With none, the most popular items are served.
             candidates: Only these items are ranked.
             exclude_known: Leave out what the data holds for the user, in any split, or what the history holds.
         """

@@ -1,4 +1,4 @@
-"""A fit from start to end: read, train, test, refit if asked, and write the run folder."""
+"""A fit from start to end: read, train, test, refit, and write the run folder."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,13 +10,14 @@ from pytorch_lightning import Trainer, seed_everything
 
 from kgzoo.data import loading, storage
 from kgzoo.data.dataset import Dataset
+from kgzoo.data.reading import Reading
 from kgzoo.errors import DivergedError, KgzooError
 from kgzoo.files import write_text
 from kgzoo.ops.memory import keeping_freed_pages
 from kgzoo.runs.checkpoints import LastCheckpoint, saved_progress
 from kgzoo.runs.classes import class_name
 from kgzoo.runs.config import FitConfig
-from kgzoo.runs.figures import held_out_figures, last_breakdown
+from kgzoo.runs.figures import held_out_figures, inherit_f1_threshold, last_breakdown
 from kgzoo.runs.folder import CHECKPOINT, CONFIG, DETAILS, FORMAT, MANIFEST, METRICS, MODEL, REPORT, STARTED, RunFolder
 from kgzoo.runs.processes import alone_on, first_seed, without_lightnings_slurm
 from kgzoo.runs.report import Report
@@ -26,8 +27,6 @@ from kgzoo.runs.trainers import new_trainer, usual_signals, without_lightning_ch
 from kgzoo.tasks.base import Task
 from kgzoo.tasks.datamodule import KGDataModule
 from kgzoo.tracking.wandb_run import WandbRun
-
-_NOTHING_HELD_OUT = {"split": "random", "valid_fraction": 0.0, "test_fraction": 0.0}
 
 
 class Fit:
@@ -47,6 +46,7 @@ class Fit:
         self.progress: dict[str, Any] = {"seconds": 0.0}
         self.divergence: DivergedError | None = None
         self.is_first = True
+        self.resume_from: Path | None = None
 
     def __call__(self) -> Run | None:
         """Returns the run in the first process, and None in the others."""
@@ -61,19 +61,18 @@ class Fit:
             if self.is_first and not self.options.resume:
                 self.folder.require_unused()
             seed_everything(self.options.seed_everything, verbose=False)
-            model.attach(self._read(model))
-            # Read now, in case the source changes during the first fit.
-            everything = self._read(model, **_NOTHING_HELD_OUT) if self.options.refit else None
+            self.reading = self._read(model)
+            model.attach(self.reading.held_out)
             self._open_folder(model.data)
             with self._tracked():
-                run = self._train_and_save(model, everything)
+                run = self._save(*self._train_and_measure(model))
         if self.divergence and run:
             raise KgzooError(f"{self.divergence} The best weights before that are saved in {self.folder.path}.")
         return run
 
-    def _read(self, model: Task, **changes: Any) -> Dataset:
+    def _read(self, model: Task) -> Reading:
         options = {name: value for name, value in self.options.data.items() if name != "source"}
-        return loading.load(self.source, task=model.kind, **options | changes)
+        return loading.read(self.source, task=model.kind, **options)
 
     def _fixed(self, data: Dataset) -> dict[str, Any]:
         """What must be the same after a resume, and in all processes."""
@@ -92,7 +91,7 @@ class Fit:
             if in_memory:
                 raise KgzooError(f"{self.folder.path} has already finished, and takes no data. Use kgzoo.load.")
         elif in_memory or (self.source and Path(self.source).exists()):  # A finished run's source may be gone.
-            self.folder.require_started_with(self._fixed(self._read(self.parsed.new_model())))
+            self.folder.require_started_with(self._fixed(self._read(self.parsed.new_model()).held_out))
 
     def _open_folder(self, data: Dataset) -> None:
         fixed = self.fixed = self._fixed(data)
@@ -128,20 +127,36 @@ class Fit:
             if mistaken and not self.folder.is_finished:
                 self.folder.release()
 
-    def _train_and_save(self, model: Task, everything: Dataset | None) -> Run | None:
+    def _train_and_measure(self, first: Task) -> tuple[Task, bool]:
+        """The model to keep, and whether it is a refit, which has learned from rows that the figures are about."""
         checkpoint = self.folder.path / CHECKPOINT
-        resume_from = checkpoint if self.options.resume and checkpoint.exists() else None
-        if "results" in self.progress:  # A refit's checkpoints carry the held-out fit.
-            model.load_state_dict(self.progress["results"]["weights"])
+        self.resume_from = checkpoint if self.options.resume and checkpoint.exists() else None
+        # After a cut by date, the test period is predicted from all that came before it.
+        tests_later = getattr(first.data, "is_cut_by_date", False) and all(map(len, first.data.splits))
+        if "results" in self.progress:  # A later fit's checkpoints carry the earlier ones.
+            first.load_state_dict(self.progress["results"]["weights"])
         else:
-            self._train(model, resume_from, self.tracker)
-            self.progress["results"], resume_from = self._results(model), None
-        refit = False
-        if everything is not None and self.divergence is None:
-            try:
-                model, refit = self._refitted(model, everything, resume_from), True
-            except DivergedError as error:
-                self.divergence = DivergedError(f"The refit failed, so the run keeps the held-out model. {error}")
+            self._train(first, self.tracker)
+            schedule = first.schedule
+            results = {"epochs": schedule.best_epochs, "batches": schedule.best_batches, "weights": first.state_dict()}
+            details = {"monitor": first.monitor, "notes": first.data.notes, "history": schedule.history}
+            self.progress["results"] = results | {"figures": {}, "details": details}
+            self._measure(first, first, ("valid",) if tests_later else ("valid", "test"))
+        model, results = first, self.progress["results"]
+        if tests_later and "tested_weights" in results:
+            model = self._repeating(first, ("valid",))
+            model.load_state_dict(results["tested_weights"])
+        elif tests_later:
+            model = self._refitted(first, ("valid",), "Training again on all rows before the test period.") or first
+            self._measure(model, first, ("test",))
+            results["tested_weights"] = model.state_dict()
+        refit = self.options.refit
+        learned = self.reading.filled(("valid", "test") if refit else self.reading.own_splits * (refit is None))
+        note = f"Refitting with the {' and '.join(learned)} rows too. The run's figures stay those of the held-out fit."
+        refitted = self._refitted(first, learned, note) if learned else None
+        return refitted or model, refitted is not None
+
+    def _save(self, model: Task, refit: bool) -> Run | None:
         if not self.is_first:
             return None
         results = self.progress["results"]
@@ -161,32 +176,44 @@ class Fit:
         return run
 
     @keeping_freed_pages()
-    def _results(self, model: Task) -> dict[str, Any]:
-        results: dict[str, Any] = {"epochs": model.schedule.best_epochs, "weights": model.state_dict()}
-        results["batches"] = model.schedule.best_batches
-        if self.is_first:
-            results["figures"] = held_out_figures(model)
-            results["details"] = {
-                "monitor": model.monitor,
-                "notes": model.data.notes,
-                "history": model.schedule.history,
-                "breakdown": (breakdown := last_breakdown(model)),
-            } | self.report.held_out_details(model, breakdown["split"])
-        return results
+    def _measure(self, model: Task, first: Task, splits: tuple[str, ...]) -> None:
+        """Note the model's figures on these splits. `first` is the model that validation chose."""
+        if not self.is_first:
+            return
+        figures, details = self.progress["results"]["figures"], self.progress["results"]["details"]
+        if model is not first:
+            details["f1_threshold"] = inherit_f1_threshold(model, first)
+        figures |= held_out_figures(model, splits)
+        if "test" in splits:
+            details |= {"breakdown": (breakdown := last_breakdown(model)), "tested_later": model is not first}
+            details |= self.report.held_out_details(model, first.data, breakdown["split"])
 
-    def _refitted(self, held_out: Task, everything: Dataset, resume_from: Path | None) -> Task:
-        """A new model on all rows, with the lengths of training and all else that validation chose for `held_out`."""
+    def _repeating(self, first: Task, learned: tuple[str, ...]) -> Task:
+        """A new model for more rows, with the lengths of training and all else that validation chose for `first`."""
         seed_everything(self.options.seed_everything, verbose=False)
-        model = self.parsed.new_model().attach(everything)
+        model = self.parsed.new_model().attach(self.reading.learning_from(learned))
         model.schedule.stop_after = self.progress["results"]["epochs"]
         model.schedule.last_batches = self.progress["results"].get("batches")
-        model.adopt_choices(held_out)
-        if self.is_first:
-            self.say("Refitting on all the data. The run's figures stay those of the held-out fit.")
-        self._train(model, resume_from)
+        model.adopt_choices(first)
         return model
 
-    def _train(self, model: Task, resume_from: Path | None, *callbacks: Any) -> None:
+    def _refitted(self, first: Task, learned: tuple[str, ...], note: str) -> Task | None:
+        """That model, trained. None if it diverges, or an earlier one did."""
+        if self.divergence:
+            return None
+        model = self._repeating(first, learned)
+        if self.is_first:
+            self.say(note)
+        try:
+            self._train(model)
+        except DivergedError as error:
+            self.divergence = DivergedError(f"The refit failed, so the run keeps the held-out model. {error}")
+            return None
+        return model
+
+    def _train(self, model: Task, *callbacks: Any) -> None:
+        # Only the first fit that a resumed command trains is the one that was cut short.
+        resume_from, self.resume_from = self.resume_from, None
         closed_form = not any(True for _ in model.parameters())
         if closed_form and not self.is_first:  # It has no gradients to share.
             return

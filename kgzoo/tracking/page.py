@@ -63,7 +63,9 @@ def _figures(content: Content) -> dict[str, Figure]:
 def _headline_names(content: Content) -> list[str]:
     """The figure that chose the weights, and the two most usual others."""
     cutoffs = [key.partition("@")[2] for key in content.metrics if "/ndcg@" in key]
-    usual = [f"ndcg@{cutoffs[-1]}", f"recall@{cutoffs[-1]}", "auc"] if cutoffs else ["hits@1", "hits@10"]
+    # Rows with unseen ids count as wrong in `auc`, and a cut by date has many.
+    auc = "seen_auc" if any(key.endswith("/seen_auc") for key in content.metrics) else "auc"
+    usual = [f"ndcg@{cutoffs[-1]}", f"recall@{cutoffs[-1]}", auc] if cutoffs else ["hits@1", "hits@10"]
     return list(dict.fromkeys([content.details["monitor"], *usual]))[:3]
 
 

@@ -30,7 +30,7 @@ def test_sparse_gradients_move_a_table_as_dense_ones_do(weight_decay):
 def test_a_fit_with_sparse_gradients_ends_where_a_dense_one_does(fit, monkeypatch, trainer):
     def table():
         settings = {"loss": "soft-margin", "negatives": 2, "batch_size": 32, "width": 8, "epochs": 1}
-        run = fit("ComplEx", "demo-graph", trainer=trainer | {"limit_train_batches": 7}, **settings)
+        run = fit("ComplEx", "demo-graph", refit=False, trainer=trainer | {"limit_train_batches": 7}, **settings)
         return run.model.entity_embeddings
 
     steps, step_table = [], TableAdamW._step_table

@@ -53,7 +53,7 @@ def test_kgcn_recommends_from_its_mixtures(fit, tmp_path, model, aggregator):
 @pytest.mark.parametrize("inverse", [True, False])
 def test_link_models_predict_from_their_vectors(fit, tmp_path, model, inverse):
     run = fit(model, "demo-graph", epochs=1, width=8, inverse_relations=inverse)
-    rows, names = run.data.splits.test[-1:].T, (run.data.entities, run.data.relations, run.data.entities)
+    rows, names = run.data.splits.train[-1:].T, (run.data.entities, run.data.relations, run.data.entities)
     head, relation, tail = (vocabulary.ids_at(row)[0] for vocabulary, row in zip(names, rows, strict=True))
     queries = [(None, relation, tail), (head, None, tail), (head, relation, None)]
     assert_same_without_the_model(TRIPLES, run, tmp_path, lambda run: pd.concat([run.predict(*q) for q in queries]))

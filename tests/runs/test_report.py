@@ -129,7 +129,7 @@ def test_a_refitted_run_keeps_the_held_out_figures_and_says_so(fit, run, page):
     refitted = page_of(fit("KGAT", tables_for("KGAT"), warm_start_epochs=2, epochs=4, refit=True).path)
     for name in ("results", "training", "groups"):
         assert text_of(section(refitted, name)) == text_of(section(page, name))
-    assert "refitted on all the data" in text_of(refitted)
+    assert "refitted with the held-out rows" in text_of(refitted)
     assert "refitted" not in text_of(page)
     assert "held out" not in text_of(section(refitted, "samples")).lower()
 

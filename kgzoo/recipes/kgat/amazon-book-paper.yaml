@@ -32,3 +32,4 @@ model:
     kgat_ndcg: true
 data:
   source: amazon-book
+refit: false

@@ -32,3 +32,4 @@ model:
     kgat_ndcg: true
 data:
   source: ml-100k
+refit: false

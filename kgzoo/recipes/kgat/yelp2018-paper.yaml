@@ -32,3 +32,4 @@ model:
     kgat_ndcg: true
 data:
   source: yelp2018
+refit: false

@@ -28,3 +28,4 @@ model:
     click_threshold: 0.5
 data:
   source: music
+refit: false

@@ -31,3 +31,4 @@ model:
     click_threshold: 0.5
 data:
   source: music
+refit: false
