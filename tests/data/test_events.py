@@ -38,6 +38,12 @@ def test_guests_are_counted_and_returns_are_kept_but_are_no_purchases():
         ("amount", "$4.50", "-$4.50"),
         ("type", "sale", "refund"),
         ("event_type", "add_to_cart", "remove_from_cart"),
+        ("event", "OrderPlaced", "OrderRefunded"),
+        ("return_status", "Not returned", "Returned"),
+        ("post_status", "partially_refunded", "wc-refunded"),
+        ("returned", "", "x"),
+        ("cancelled_at", "", "2024-01-01"),
+        ("refund_amount", "0.00", "4.50"),
     ],
 )
 def test_other_marks_of_a_return(column, sale, undone):
@@ -127,3 +133,25 @@ def test_an_id_is_found_with_or_without_the_end_of_a_float():
 def test_an_option_that_could_have_no_effect_is_refused(tmp_path, text, option, value):
     with pytest.raises(KgzooError, match=f"--data.{option}"):
         load(write(tmp_path, {"train.csv": text}), **{option: value})
+
+
+@pytest.mark.parametrize(
+    ("column", "cells"),
+    [
+        ("customer_type", ["New", "Returning", "New"]),
+        ("ticket_type", ["Single", "Return", "Single"]),
+        ("status", ["Returned", "Returned", "On loan"]),
+        ("units", ["kg", "each", "kg"]),
+        ("app_version", ["1.2.7", "1.2.10", "2.1.11"]),
+    ],
+)
+def test_a_column_that_only_sounds_like_one_of_those_is_left_alone(column, cells):
+    data = load(pd.DataFrame({"user": "ann", "item": ["tea", "jam", "rye"], column: cells}))
+    assert (len(pairs(data)), data.events.column_names) == (3, ["user", "item", "positive", "split"])
+
+
+def test_two_columns_may_mark_returns_and_a_named_one_must_leave_some_rows():
+    rows = table("a tea 0 0 p, a jam 1 0 q, a rye 0 1 r", "user item cancelled returned box")
+    assert pairs(load(rows)) == {("a", "tea")}
+    with pytest.raises(KgzooError, match="marks every row as a return"):
+        load(rows, return_column="box")

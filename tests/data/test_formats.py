@@ -42,6 +42,7 @@ def test_worksheets_are_tables_by_name_or_parts_of_one(tmp_path):
     about = pd.DataFrame({"Remark": ["Draft"]})
     data = load(workbook(tmp_path / "a.xlsx", Orders=ROWS, Products=table("tea Acme", "sku brand"), About=about))
     assert (pairs(data), facts(data), "'About'" in notes(data)) == (PAIRS, {("tea", "brand", "Acme")}, True)
+    assert (pairs(load(tmp_path)), facts(load(tmp_path))) == (PAIRS, facts(data))
     assert pairs(load(workbook(tmp_path / "b.xlsx", About=about, May=ROWS[:2], June=ROWS[2:]))) == PAIRS
     with pytest.raises(KgzooError, match="'A', 'B', and each could be the table"):
         load(workbook(tmp_path / "c.xlsx", A=ROWS, B=ROWS.assign(rating=1)))
@@ -62,6 +63,10 @@ def test_turtle_gives_the_same_ids_each_time(tmp_path):
     expected = {("http://e/a", "http://e/b"), ("http://e/a", unnamed), (unnamed, "_:x")}
     assert {(head, tail) for head, _, tail in facts(data)} == expected
     assert "read as Turtle" in notes(data)
+
+
+def test_turtle_with_a_relative_prefix(tmp_path):
+    assert list(load(write(tmp_path, {"g.ttl": "@prefix : <#> .\n:a :r :b .\n"})).relations) == ["file:///#r"]
 
 
 def test_ntriples_with_rare_characters(tmp_path):

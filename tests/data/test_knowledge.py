@@ -159,7 +159,8 @@ def test_attributes_need_a_header(shop):
     "spell",
     [
         "${:,.2f}".format,
-        "{:.2f} USD".format,
+        "{:.2f} THB".format,
+        lambda price: f"US ${price:.2f}" if price else "Free",
         lambda price: f"{price:,.2f} €".translate(str.maketrans(",.", ".,")),
         lambda price: f"{price:,.2f}\u00a0zł".translate(str.maketrans(",.", " ,")),
         lambda price: f"CHF {price:,.2f}".replace(",", "'"),
@@ -182,7 +183,9 @@ def test_placeholders_make_no_triple_and_are_counted():
     assert "'brand' has 5 placeholders" in notes(data)
 
 
-@pytest.mark.parametrize("cell", ["['a', 'b; c']", '["a", "b; c", null]', "['a' 'b; c']", '{a,"b; c"}'])
+@pytest.mark.parametrize(
+    "cell", ["['a', 'b; c']", '["a", "b; c", null]', "['a' 'b; c']", '{a,"b; c"}', 'c("a", "b; c")']
+)
 def test_lists_written_in_a_cell(cell):
     assert facts(catalogue(3, tags=[cell, "[]", ""])) == {("p0", "tags", "a"), ("p0", "tags", "b; c")}
 
@@ -202,3 +205,12 @@ def test_rows_of_a_property_and_its_value(shop, name):
 def test_the_id_is_the_column_that_matches_and_a_short_description_is_the_name(shop):
     data = shop(items="kind,Description,ref\nfood,Green tea,tea\nfood,Oat milk,milk\nTotal,,\n")
     assert labels(data.items) == ["Green tea", "Oat milk", "rye bread"]
+
+
+def test_a_key_and_a_value_are_ordinary_columns_where_each_item_has_one_row():
+    assert list(catalogue(3, key="C", genre="jazz", value="high").relations) == ["key", "genre", "value"]
+
+
+def test_values_that_are_the_ids_of_entities_stay_ids():
+    rows = pd.DataFrame({"entity": [1, 2], "property": "near", "value": [2, 1]})
+    assert facts(load(rows)) == {("1", "near", "2"), ("2", "near", "1")}

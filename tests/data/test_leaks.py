@@ -137,3 +137,44 @@ def test_a_doubtful_label_is_never_guessed():
     assert [len(facts(load(graph, label_column=column))) for column in ("checked", "none")] == [1, 2]
     with pytest.raises(KgzooError, match="'maybe' in column 'label' is not a label"):
         load(table("a r b 1, b r c 0, c r a maybe", "head relation tail label"))
+
+
+@pytest.mark.parametrize("column", ["order_id", "email"])
+def test_a_graph_that_knows_users_by_another_column_of_the_interactions(column):
+    rows = purchases().assign(
+        order_id=lambda rows: [f"o{n // 2}" for n in rows.index], email=lambda rows: rows.user + "@x"
+    )
+    data = load({"interactions": rows, "triples": as_triples(rows[column], "has", rows.item)[::3]})
+    user_of = dict(zip(rows[column], rows.user, strict=True))
+    expected = pairs(data, data.splits.train) & set(zip(rows.user[::3], rows.item[::3], strict=True))
+    assert {(user_of[head], tail) for head, _, tail in facts(data)} == expected
+
+
+def test_numbered_users_among_other_facts_and_in_a_cell():
+    rows = purchases("{}", "p{}")
+    noise = as_triples(purchases("{}").user[:40], "reviewed", purchases().item[::-1][:40].values)
+    graph = pd.concat([as_triples(rows.user, "reviewed", rows.item)[::6], noise])
+    buyers = rows.groupby("item").user.agg("|".join).rename("buyers").reset_index()
+    data = load({"interactions": rows, "triples": graph, "items": buyers})
+    assert not {(head, tail) for head, _, tail in facts(data)} & pairs(data, *data.splits[1:])
+    assert list(data.relations) == ["reviewed"]
+
+
+def test_an_items_table_with_several_rows_an_item_is_no_table_of_orders():
+    items = table("tea hot Al, tea green Al, jam red Bo", "item tag reader")
+    assert len(load({"interactions": table("ann tea, ann jam"), "items": items}).triples) == 5
+
+
+@pytest.mark.parametrize(("yes", "no"), [("SUPPORTED", "REFUTED"), ("valid", "invalid"), ("+", "-")])
+def test_other_words_for_true_and_false(yes, no):
+    assert facts(load(table(f"a r b {yes}, b r c {no}", "subject predicate object label"))) == {("a", "r", "b")}
+
+
+def test_labels_that_are_not_understood_or_misnamed_are_refused_and_counts_are_no_labels(tmp_path):
+    with pytest.raises(KgzooError, match="'gold' in column 'label' is not a label"):
+        load(table("a r b gold, b r c dross", "head relation tail label"))
+    labelled = table("a r b 1, b r c 0", "head relation tail label")
+    with pytest.raises(KgzooError, match="label_column"):
+        load({"train": labelled, "test": labelled}, label_column="lable")
+    text = "".join(f"e{n}\tr\te{n + 1}\t{1 + (n == 3)}\n" for n in range(20))
+    assert len(facts(load(write(tmp_path, {"triples.tsv": text})))) == 20

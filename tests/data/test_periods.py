@@ -137,3 +137,17 @@ def test_a_real_shop(real_data):
     data = load(real_data("online-retail"), valid_from="2011-10-12", test_from="2011-11-11")
     assert all(number in notes(data) for number in ("541,909", "135,080", "10,624"))
     assert (len(data.items), data.items.labels_at([0])) == (3665, ["WHITE HANGING HEART T-LIGHT HOLDER"])
+
+
+def test_a_change_of_mind_after_the_cut_is_unknown_before_it():
+    rows = orders().drop_duplicates(["user", "item"]).assign(rating=5)
+    regrets = rows[rows.date < "2023-03-01"].assign(rating=1, date=pd.Timestamp("2023-12-15"))
+    calm, changed = (read(source, rating_threshold=4, **CUTS) for source in (rows, pd.concat([rows, regrets])))
+    assert [part.tolist() for part in changed.held_out.splits] == [part.tolist() for part in calm.held_out.splits]
+    whole = changed.learning_from(("valid", "test"))
+    assert (len(whole.splits.train), len(whole.negatives.train)) == (len(rows) - len(regrets), len(regrets))
+
+
+def test_dates_play_no_part_in_a_split_at_random():
+    rows = orders()
+    assert load(rows, split="random").splits.test.tolist() == load(rows[["user", "item"]]).splits.test.tolist()

@@ -108,6 +108,7 @@ REFUSED = {
         "user,item\nann,お茶、緑\n".encode("shift_jis"),
         "not utf-8 or windows-1252 .* --data.encoding",
     ),
+    "one stray byte": ("user,item\nann,café\nbob,thé\n".encode() + b"cy,\xe9\n", "line 4: this line is not UTF-8"),
     "no user at all": ("user,item\n,tea\n,milk\n", "has no user"),
     "UTF-16 with no mark": (INTERACTIONS.encode("utf-16-le"), "line 1: a NUL character"),
     "unknown header": ("Kunde,Ware\n1,7\n2,8\n", "--data.user_column and --data.item_column"),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError
-from tests.data.support import notes, write
+from tests.data.support import notes, orders, write
 
 # The last two tell the day from the month in any spelling.
 moments = st.lists(st.datetimes(datetime(2001, 9, 10), datetime(2030, 1, 1)), max_size=6).map(
@@ -46,6 +46,8 @@ def spelled(times, form):
         "%Y%m%d%H%M%S",
         "%d%m%Y%H%M",
         "%Y%m%d %H:%M",
+        "%a %b %d %Y %H:%M:%S GMT+0000 (Coordinated Universal Time)",
+        "%d-%b-%Y %I.%M.%S.000000 %p",
     ],
 )
 @given(times=moments)
@@ -126,3 +128,19 @@ def test_a_date_wins_over_a_duration_and_needs_no_header(tmp_path):
     assert read(time=[95, 12], date=["2024-02-01", "2024-01-01"])[0] == datetime(2024, 2, 1)
     write(tmp_path, {"interactions.csv": "u1,i1,2024-02-01,09:00\nu1,i2,2024-01-01,10:00\n"})
     assert load(tmp_path).events["time"][0].as_py() == datetime(2024, 2, 1, 9)
+
+
+def test_the_rows_own_date_wins_over_that_of_its_user_its_item_or_the_export():
+    rows = orders(users=30)
+    first = {f"{role}_date": rows.groupby(role).date.transform("min") for role in ("user", "item")}
+    more = pd.DataFrame({"export_date": "2024-01-01", **first, "watch_time": rows.index * 9000})
+    both = pd.concat([more, rows.rename(columns={"date": "sale_date"})], axis=1)
+    assert load(both).events["time"].to_pylist() == list(rows.date)
+    assert "No column of times was found" in notes(load(both[["user", "item", "item_date", "watch_time"]]))
+
+
+@pytest.mark.parametrize(
+    "cells", [["2024-01-01", "2024-01-02", "0000-00-00 00:00:00"], [1704067200, 1704153600, -(2**63)]]
+)
+def test_a_databases_value_for_no_time(cells):
+    assert read(date=cells) == [datetime(2024, 1, 1), datetime(2024, 1, 2), None]

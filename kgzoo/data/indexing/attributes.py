@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -13,8 +14,8 @@ from kgzoo.data.indexing.item_tables import ItemTables
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables.columns import find_column
 from kgzoo.data.tables.headers import closeness
-from kgzoo.data.tables.sheet import TEXT, Column, Sheet, as_mask, encode, text_column
-from kgzoo.data.tables.times import DATE_LIKE, DAY, Times, read_times
+from kgzoo.data.tables.sheet import TEXT, Column, Sheet, encode, text_column
+from kgzoo.data.tables.times import DATE_LIKE, DAY, VERSION_LIKE, Times, read_times
 from kgzoo.data.tables.values import as_amounts, is_binary, matching
 from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError, unknown_name
@@ -27,6 +28,7 @@ MOSTLY_UNIQUE = 0.95
 CODE_NAME = re.compile(
     r"(?i:(^|[\W_])(ids?|no)$|code$|zip|(category|brand|parent|group|shop|seller)id$)|[a-z](Id|ID)s?$"
 )
+PRICE_NAME = re.compile(r"(?i)price|cost|msrp|preis|prix|precio|prezzo|preço")
 ROW_NUMBERS = re.compile(r"|Unnamed: \d+")
 
 
@@ -45,7 +47,12 @@ def read_attributes(
     assert about.items is not None
     sheet, others = about.items.sheet, about.items.others
     header = sheet.header or [f"column{n + 1}" for n in range(len(sheet.columns))]
-    pair = _property_and_value(header, others)
+    repeats = len(about.items.encoded("item_id")[1]) < len(sheet)
+    pair = _property_and_value(
+        header, [n for n in others if n not in about.of_orders and (repeats or len(others) == 2)]
+    )
+    # Indexed once, as there may be hundreds of properties.
+    known, items_known = pd.Index(entities.to_pylist(), object), pd.Index(entities[:items].to_pylist(), object)
     if options.attributes is not None and not pair:
         wanted = [find_column(sheet, str(name), "attributes") for name in options.attributes]
     else:
@@ -64,8 +71,8 @@ def read_attributes(
     for name, owners, cells in columns:
         rows, values = split_cells(cells, name, options.value_separator, remarks)
         if len(values):
-            tails = _as_entities(values, name, entities, items, remarks)
-            if options.attributes is None and _is_unshared(tails, entities):
+            tails = _as_entities(values, name, items_known, remarks)
+            if options.attributes is None and _is_unshared(tails, known):
                 remarks.append(
                     f"Column {name!r} is left out, as nearly all of its {len(values):,} values differ and would join "
                     f"no items. To keep it, list it in {flag('attributes')}."
@@ -100,11 +107,11 @@ def _by_property(
         yield name, rows[name], sheet.columns[values].take(rows[name])
 
 
-def _as_entities(values: pa.Array, name: str, entities: pa.Array, items: int, remarks: list[str]) -> Column:
+def _as_entities(values: pa.Array, name: str, items: pd.Index, remarks: list[str]) -> Column:
     """A value is the entity of its name, unless that would join things that only share a spelling."""
     codes, distinct = encode(text_column(values))
     spell: Callable[[float], str]
-    numbers, spell = as_amounts(distinct), "{:.12g}".format
+    numbers, spell = as_amounts(_bare_prices(distinct) if PRICE_NAME.search(name) else distinct), "{:.12g}".format
     if (dates := _as_dates(distinct, name, remarks)) is not None:
         numbers, spell = dates.values, dates.spelled
     numeric = np.isfinite(numbers)
@@ -120,18 +127,24 @@ def _as_entities(values: pa.Array, name: str, entities: pa.Array, items: int, re
         # So that 1995, 1995.0 and 1995,0 are one value.
         spell = "{:.15g}".format if dates is None else spell
         distinct = pc.if_else(numeric, pa.array([spell(n) for n in np.where(numeric, numbers, 0)], TEXT), distinct)
-    is_item = as_mask(pc.is_in(distinct, entities[:items]))
+    is_item = _among(distinct, items)
     # A number or a yes means nothing without its column, and a brand is not the product that has its name.
     apart = numeric | measured | is_binary(text_column(distinct)) | (is_item & ~is_item.all())
     prefixed = pc.binary_join_element_wise(pa.scalar(name, TEXT), distinct, pa.scalar("=", TEXT))
     return text_column(pc.if_else(apart, prefixed, distinct).take(codes))
 
 
+def _bare_prices(cells: pa.Array) -> pa.Array:
+    """Beside a price, a few letters are its currency."""
+    bare = pc.replace_substring_regex(cells, r"^[\pL\p{Sc}][\pL\p{Sc} ]{0,4}(\. )?| ?[\pL\p{Sc}]{1,4}\.?$", "")
+    return pc.if_else(matching(cells, "free( to play)?|gratis"), pa.scalar("0", TEXT), bare)
+
+
 def _as_dates(distinct: pa.Array, name: str, remarks: list[str]) -> Times | None:
     """The days of a column of dates. Other cells get NaN."""
     dated = matching(distinct, DATE_LIKE)
     # Versions such as 1.2.3 have the shape of dates too.
-    if dated.mean() <= 0.8 or matching(distinct, r"\d+\.\d+\.\d").any():
+    if dated.mean() <= 0.8 or matching(distinct, VERSION_LIKE).any():
         return None
 
     def reject(wrong: np.ndarray, _problem: str) -> None:
@@ -155,7 +168,11 @@ def _ranges(numbers: np.ndarray, population: np.ndarray, spell: Callable[[float]
     return pa.array(names, TEXT).take((np.searchsorted(starts, numbers, side="right") - 1).clip(0))
 
 
-def _is_unshared(values: Column, entities: pa.Array) -> bool:
+def _among(cells: pa.Array, ids: pd.Index) -> np.ndarray:
+    return ids.get_indexer(pd.Index(cells.to_pylist(), object)) >= 0
+
+
+def _is_unshared(values: Column, entities: pd.Index) -> bool:
     distinct = values.unique()
     unique = len(values) >= FEWEST_CELLS_TO_JUDGE and len(distinct) > MOSTLY_UNIQUE * len(values)
-    return unique and pc.is_in(distinct, entities).true_count < len(distinct) / 2
+    return unique and _among(distinct, entities).sum() < len(distinct) / 2

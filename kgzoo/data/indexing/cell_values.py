@@ -60,14 +60,17 @@ def split_cells(cells: Column, name: str, separator: str | None, remarks: list[s
 def _written_lists(cells: Column) -> pa.Array | None:
     """The cells with bars between their values, if they are lists or mappings as programs write them."""
     codes, distinct = encode(cells)
-    bracketed = matching(distinct, r"(?s)\[.*\]|\{.*\}")
-    if not bracketed.any() or bracketed.sum() < (~bracketed & ~is_missing(distinct)).sum():
+    bracketed = matching(distinct, r"""(?s)\[.*\]|\{.*\}|c?\(['"].*\)|\(\)|character\(0\)""")
+    # R writes a list of one as its value alone.
+    clear = matching(distinct, r"""\[\]|\(\)|character\(0\)|c\(".*""").any()
+    if not bracketed.any() or (bracketed.sum() < (~bracketed & ~is_missing(distinct)).sum() and not clear):
         return None
     texts = [_listed(text) if is_list else text for text, is_list in zip(distinct.to_pylist(), bracketed, strict=True)]
     return pa.array(texts, TEXT).take(codes)
 
 
 def _listed(text: str) -> str:
+    text = "()" if text == "character(0)" else text.removeprefix("c")
     # NumPy writes no commas, and Python would join its strings into one.
     with (
         suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError),

@@ -1,5 +1,6 @@
 """From the log to distinct pairs, each in one split."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from kgzoo.data.indexing import periods
 from kgzoo.data.indexing.log import Log
-from kgzoo.data.indexing.numbering import Order, row_keys, rows_in, rows_where
+from kgzoo.data.indexing.numbering import Order, is_first, row_keys, rows_in, rows_where
 from kgzoo.data.indexing.positives import NEGATIVE, NEITHER, POSITIVE, sample_negatives
 from kgzoo.data.indexing.splitting import (
     TEST,
@@ -16,6 +17,7 @@ from kgzoo.data.indexing.splitting import (
     Plan,
     hold_out_by_group,
     hold_out_rows,
+    into_train,
     without_repeats,
 )
 from kgzoo.data.options import DataOptions, flag
@@ -49,10 +51,16 @@ class HeldOut(NamedTuple):
     kind: str
     method: str
 
+    def rows_for(self, log: Log, learned: tuple[str, ...]) -> Rows:
+        """The rows for a model that also learns from these splits. Before a cut by date, no later verdict is known."""
+        if self.kind != "calendar" or not (log.verdicts == NEGATIVE).any() or not is_first(self.rows.origins).all():
+            return self.rows
+        return _distinct(replace(log, parts=into_train(self.log_parts, learned)), True, [])
+
 
 def hold_out(log: Log, plan: Plan, options: DataOptions, notes: list[str]) -> HeldOut:
     times, random = log.times, np.random.default_rng(options.split_seed)
-    rows = _distinct(log, times, notes)
+    rows = _distinct(log, plan.kind not in ("random", "rows") or NEGATIVE in log.verdicts, notes)
     distinct = len(rows.parts)
     if options.sample_negatives:
         rows = _with_sampled_negatives(rows, log, plan, random, notes)
@@ -89,11 +97,11 @@ def hold_out(log: Log, plan: Plan, options: DataOptions, notes: list[str]) -> He
     return HeldOut(rows, log_parts, kind, METHODS.get(kind) or _calendar_method(cuts, times))
 
 
-def _distinct(log: Log, times: Times | None, notes: list[str]) -> Rows:
+def _distinct(log: Log, by_time: bool, notes: list[str]) -> Rows:
     """One row for each pair, in the log's order: its earliest, of those that no later verdict has replaced."""
     rows = Rows(log.pairs, log.verdicts == POSITIVE, log.parts, np.arange(len(log.parts), dtype=np.int32))
     ordered = rows.where(log.verdicts != NEITHER)
-    if times is not None:
+    if by_time and "time" in log.extras:
         order = np.lexsort((np.nan_to_num(log.extras["time"][ordered.origins], nan=-np.inf), ordered.parts))
         ordered = Rows(*(array.take(order, axis=0) for array in ordered))
     if (log.verdicts == NEGATIVE).any():

@@ -29,12 +29,13 @@ def index_interactions(source: Source, options: DataOptions) -> Reading:
     if "items" not in source.tables:
         unused = "item_id_column", "item_name_column", "attributes", "value_separator"
         options.refuse(*unused, because="there is no table of items")
+    has_graph = bool(source.tables.keys() & {"triples", "items"})
     # The graph is about half of the work, and needs nothing of the interactions until it is joined to the items.
     triples = Source({name: source.tables.pop(name) for name in source.tables.keys() & {"triples"}})
     with ThreadPoolExecutor(1) as pool:
         graph = pool.submit(Graph.read, triples, options)
         plan = Plan.of(source, "interactions", options)
-        log = read_log(source, plan, options)
+        log = read_log(source, plan, options, has_graph)
         held = hold_out(log, plan, options, source.notes)
         indexer = _Indexer(source, options, plan, log, held, graph.result())
     return Reading(indexer.dataset((), source.notes), plan.own_splits, partial(indexer.dataset, notes=[]))
@@ -51,12 +52,12 @@ class _Indexer:
 
     def dataset(self, learned: tuple[str, ...], notes: list[str]) -> InteractionData:
         """The data with the splits `learned` moved into train, and its ids numbered for that."""
-        log, rows, notes = self.log, self.held.rows, list(notes)
+        log, rows, notes = self.log, self.held.rows_for(self.log, learned), list(notes)
         parts = into_train(rows.parts, learned)
         # A split at random knows every id that it splits. One by date knows nothing that the future will bring.
         known = (parts if self.held.kind == "calendar" else into_train(log.parts[rows.origins], learned)) == TRAIN
         columns = zip((log.users, log.items), rows.pairs.T, log.listed, strict=True)
-        users, items = (self._order(len(ids), column, listed, known) for ids, column, listed in columns)
+        users, items = (self._order(len(ids), column, listed, known, rows.parts) for ids, column, listed in columns)
         user_ids, item_ids = log.users.take(users.old), log.items.take(items.old)
         pairs = _renumbered(rows.pairs, users, items)
         splits, negatives = (
@@ -76,7 +77,8 @@ class _Indexer:
             note_lookalikes("user", user_ids, notes)
             note_lookalikes("item", item_ids, notes)
         knowledge = index_knowledge(self.source, self.graph, log.about, item_ids[: items.known], self.options, notes)
-        knowledge = without_held_out_pairs(knowledge, user_ids, item_ids, pairs, parts != TRAIN, notes)
+        aliases = log.aliases._replace(users=users.new[log.aliases.users])
+        knowledge = without_held_out_pairs(knowledge, user_ids, item_ids, aliases, pairs, parts != TRAIN, notes)
         notes.append(describe_coverage(knowledge, active[1]))
         events = {"user": user_ids, "item": item_ids}
         return InteractionData(
@@ -93,11 +95,11 @@ class _Indexer:
             notes=notes,
         )
 
-    def _order(self, size: int, column: np.ndarray, listed: np.ndarray, known: np.ndarray) -> Order:
+    def _order(self, size: int, column: np.ndarray, listed: np.ndarray, known: np.ndarray, parts: np.ndarray) -> Order:
         """Known ids come first, then those of each later split, so that no split's numbers depend on a later one."""
         if known.all() and len(column) == len(self.log.pairs) and len(self.plan.tables) == 1:
             return Order.of(size, [np.arange(size)])
-        later = [column[~known & (self.held.rows.parts == part)] for part in range(len(SPLIT_TABLES))]
+        later = [column[~known & (parts == part)] for part in range(len(SPLIT_TABLES))]
         return Order.of(size, [rows_where(column, known), listed], later)
 
     def _events(self, ids: dict[str, pa.Array], pairs: np.ndarray, learned: tuple[str, ...]) -> pa.Table:

@@ -11,6 +11,7 @@ from kgzoo.data.indexing.triples import read_names
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables.columns import Columns, choose_columns
+from kgzoo.data.tables.extras import is_basket
 from kgzoo.data.tables.headers import closeness, folded, same_name
 from kgzoo.data.tables.sheet import Column, Sheet, encode, text_column
 from kgzoo.data.tables.text import unpacked_name
@@ -137,7 +138,8 @@ def _repeats(cells: Column, owners: Column, interactions: Columns) -> bool:
     """Whether most of these cells name a user who has an interaction with the cell's item."""
     sample = np.arange(0, len(cells), max(1, len(cells) // SAMPLE_ROWS))
     sample = sample[pc.not_equal(cells.take(sample), "").to_numpy()]
-    names = local_names(cells.take(sample).combine_chunks())
+    # A cell may list several users, and the first stands for them.
+    names = local_names(pc.replace_substring_regex(cells.take(sample), r"^[\[{]|[|;,\]}].*", "").combine_chunks())
     users, user_ids = interactions.encoded("user")
     named = positions(names, local_names(user_ids))
     if not len(sample) or (named != NOBODY).mean() <= 0.5:
@@ -158,9 +160,7 @@ def _order_columns(table: Columns, interactions: Columns, notes: list[str]) -> f
     header = sheet.header or [""] * len(sheet.columns)
     repeats = len(codes) - len(distinct)
     telling = {n for n in table.others if _repeats(sheet.columns[n], owners, interactions)}
-    telling |= {
-        n for n in table.others if repeats and (closeness(header[n], "basket") > 1 or closeness(header[n], "user"))
-    }
+    telling |= {n for n in table.others if repeats and is_basket(header[n])}
     if not telling:
         return frozenset()
 

@@ -1,5 +1,6 @@
 """The graph about the items, numbered so that item i is entity i."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class Graph(NamedTuple):
         entities, relations, triples = Numbering(), Numbering(), np.empty((0, 3), np.int32)
         if "triples" in source.tables:
             # The label flag is about the interactions.
-            table = source.take("triples", "triples", options, not_flagged="label")
+            table = source.take("triples", "triples", replace(options, label_column=None), asks=False)
             triples, true = number_triples(table, entities, relations, options, source.notes)
             triples = rows_where(triples, true)
         return cls(entities, relations, _distinct(triples, source.notes), source.notes)

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kgzoo.data.indexing.aliases import Aliases
 from kgzoo.data.indexing.knowledge import Knowledge
 from kgzoo.data.indexing.numbering import NOBODY, is_first, local_names, positions
 from kgzoo.data.tables.values import NUMBER, matching
@@ -15,7 +16,13 @@ from kgzoo.data.wording import count, quote
 
 
 def without_held_out_pairs(
-    knowledge: Knowledge, users: pa.Array, items: pa.Array, pairs: np.ndarray, held_out: np.ndarray, notes: list[str]
+    knowledge: Knowledge,
+    users: pa.Array,
+    items: pa.Array,
+    aliases: Aliases,
+    pairs: np.ndarray,
+    held_out: np.ndarray,
+    notes: list[str],
 ) -> Knowledge:
     """`users` and `items` are all the ids that `pairs` index, also those that only held-out rows have."""
     triples, entities = knowledge.triples, knowledge.entities.ids
@@ -26,7 +33,7 @@ def without_held_out_pairs(
     item_of = np.concatenate([np.arange(known), np.where(later == NOBODY, NOBODY, later + known)])
     finder = _Copies(triples, item_of, pairs, len(users), len(items))
     leaks = np.zeros(len(triples), bool)
-    for edges, rows in finder.repeated_pairs(entities, users):
+    for edges, rows in finder.repeated_pairs(entities, users, aliases):
         leaks[edges[held_out[rows]]] = True
     if not leaks.any():
         return knowledge
@@ -44,7 +51,9 @@ class _Copies:
     def __init__(self, triples: np.ndarray, item_of: np.ndarray, pairs: np.ndarray, users: int, items: int) -> None:
         self.triples, self.item_of, self.pairs, self.num_users, self.num_items = triples, item_of, pairs, users, items
 
-    def repeated_pairs(self, entities: pa.Array, users: pa.Array) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def repeated_pairs(
+        self, entities: pa.Array, users: pa.Array, aliases: Aliases
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Rows of the triples, each with the row of `pairs` that it repeats."""
         names = local_names(entities)
         named = positions(entities, users)
@@ -56,6 +65,12 @@ class _Copies:
             sure[found] = ~matching(pc.if_else(exact[found], entities.take(found), names.take(found)), NUMBER)
             yield from self._through(named, sure)
             yield from self._through(self._owners(named), np.zeros(len(named), bool))
+        if len(aliases.users):
+            known_as = positions(entities, aliases.names)
+            known_as = np.where(known_as == NOBODY, positions(names, local_names(aliases.names)), known_as)
+            yield from self._through(
+                np.append(aliases.users, NOBODY)[known_as].astype(np.int64), np.zeros(len(named), bool)
+            )
         yield from self._by_histories()
 
     def _through(self, user_of: np.ndarray, sure: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -68,7 +83,11 @@ class _Copies:
             chance = self._degrees[0][users] * self._degrees[1][items] / len(self.pairs)
             sizes, hits, expected = (np.bincount(kinds, each) for each in (None, rows >= 0, chance.clip(max=1)))
             nearly_all = (hits >= 0.95 * sizes) & (hits >= np.clip(len(self.pairs) / 2, 5, 20))
-            copies = nearly_all | ((hits >= len(self.pairs) / 4) & (hits > 2 * expected + 4 * np.sqrt(expected)))
+            # A genre may have the number of one of its fans, but a copy of the interactions covers many users.
+            hit = (kinds * self.num_users + users)[rows >= 0]
+            covered = np.bincount(hit[is_first(hit)] // self.num_users, minlength=len(sizes))
+            widely = (hits >= len(self.pairs) / 4) | (covered >= max(self.num_users / 4, 20))
+            copies = nearly_all | (widely & (hits > 3 * expected + 4 * np.sqrt(expected)))
             repeats = (rows >= 0) & (copies[kinds] | sure[ends[edges]])
             yield edges[repeats], rows[repeats]
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kgzoo.data.indexing.aliases import Aliases
 from kgzoo.data.indexing.item_tables import ItemTables
 from kgzoo.data.indexing.numbering import Numbering
 from kgzoo.data.indexing.positives import POSITIVE, Rule, require_known_kinds, returns_of
@@ -35,6 +36,7 @@ class Log:
     about: ItemTables
     # The users and items that a table declares, with or without rows.
     listed: tuple[np.ndarray, np.ndarray]
+    aliases: Aliases
     kinds: pa.Array
     are_dates: bool
     extras: dict[str, np.ndarray] = field(default_factory=dict)
@@ -47,10 +49,10 @@ class Log:
         return Times(np.nan_to_num(self.extras.get("basket", self.extras["time"]), nan=-np.inf), self.are_dates)
 
 
-def read_log(source: Source, plan: Plan, options: DataOptions) -> Log:
+def read_log(source: Source, plan: Plan, options: DataOptions, has_graph: bool) -> Log:
     users, items, kinds, notes = Numbering(), Numbering(), Numbering(), source.notes
     blocks: list[dict[str, np.ndarray]] = []
-    are_dates = []
+    are_dates, aliases = [], []
     for name, part in plan.tables.items():
         table = source.take(name, "interactions", options)
         if not blocks:
@@ -62,6 +64,7 @@ def read_log(source: Source, plan: Plan, options: DataOptions) -> Log:
             rule = Rule.of(table, options)
         block = _numbers_of(table, kinds)
         block["pairs"] = np.column_stack([*users.add(table.ids("user")), *items.add(table.ids("item"))])
+        aliases += Aliases.of(table, block["pairs"][:, 0]) if has_graph else []
         block["verdicts"] = rule.verdicts(table, block.get("quantity"), options, notes)
         block["parts"] = np.full(len(table.sheet), part, np.int8)
         if (times := _times(table, plan, options, notes)) is not None:
@@ -86,7 +89,20 @@ def read_log(source: Source, plan: Plan, options: DataOptions) -> Log:
             f"No training row is a positive. {rule.description} Check the labels and quantities, or lower "
             f"{flag('rating_threshold')}."
         )
-    return Log(users.ids, items.ids, pairs, verdicts, parts, rule, about, listed, kinds.ids, all(are_dates), columns)
+    return Log(
+        users.ids,
+        items.ids,
+        pairs,
+        verdicts,
+        parts,
+        rule,
+        about,
+        listed,
+        Aliases.joined(aliases),
+        kinds.ids,
+        all(are_dates),
+        columns,
+    )
 
 
 def _joined(blocks: list[dict[str, np.ndarray]], name: str) -> np.ndarray:
@@ -118,6 +134,8 @@ def _times(table: Columns, plan: Plan, options: DataOptions, notes: list[str]) -
                 f"{sheet.origin} has no column of times to split by. Name it with {flag('time_column')}, "
                 f"or set {flag('split')} to random."
             )
+        if plan.kind == "auto" and table.others and options.time_column is None:
+            notes.append(f"No column of times was found. If there is one, name it with {flag('time_column')}.")
         return None
     cells = table.cells("time")
     if "month" in roles:

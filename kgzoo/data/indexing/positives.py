@@ -17,8 +17,9 @@ from kgzoo.errors import KgzooError, unknown_name
 # What a row says of its pair. A return, for one, says neither.
 POSITIVE, NEGATIVE, NEITHER = 1, 0, -1
 MOSTLY_LABELS = 0.95
+MOST_WORDS = 5
 _NOT_A_RATING = "is not a rating. Write a number such as 4 or 4.5, or remove the row."
-_ADVICE = f", or name the column with {flag('rating_column')} if it holds ratings"
+_ADVICE = f", or name the column with {flag('rating_column')} if it holds ratings. Its flag also takes none"
 
 
 @dataclass(frozen=True)
@@ -89,21 +90,27 @@ def _holds_labels(train: Columns) -> bool:
     """Whether the ratings are yes and no. A stray cell among those is then refused, and makes no dislike a positive."""
     cells = train.cells("rating")
     yes, no = values.label_shares(cells)
-    worded = values.matching(cells.unique(), values.NO).any()
+    distinct = cells.unique()
+    worded = len(distinct) <= MOST_WORDS and values.matching(distinct, values.NO).any()
     return values.is_binary(cells) or bool(worded) or (min(yes, no) > 0 and yes + no >= MOSTLY_LABELS)
 
 
 def returns_of(table: Columns) -> np.ndarray:
-    codes, distinct = encode(table.cells("return"))
-    if values.is_binary(table.cells("return")):
-        return (values.as_labels(distinct) == 1)[codes]
-    return (values.matching(distinct, values.UNDOING) | (values.as_amounts(distinct) < 0))[codes]
+    returned = np.any(
+        [values.returns(table.cells(role)) for role in ("return", "cancellation") if role in table.positions], 0
+    )
+    if returned.all():
+        raise KgzooError(
+            f"{table.sheet.origin}: {table.sheet.title(table.positions['return'])} marks every row as a return. "
+            f"Give {flag('return_column')} a column of yes and no, or one that is empty for purchases."
+        )
+    return returned
 
 
 def _by_kind(table: Columns, options: DataOptions, notes: list[str]) -> np.ndarray:
     codes, kinds = encode(table.cells("event"))
     if options.positive_events is None:
-        positive = ~values.matching(kinds, values.UNDOING)
+        positive = ~values.is_undoing(kinds)
     else:
         chosen = pa.array([str(kind).lower() for kind in options.positive_events], TEXT)
         positive = as_mask(pc.is_in(pc.utf8_lower(kinds), chosen))

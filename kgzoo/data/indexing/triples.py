@@ -1,5 +1,6 @@
 """Numbering and splitting a graph for link prediction."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,10 +21,10 @@ from kgzoo.data.indexing.splitting import (
     without_repeats,
 )
 from kgzoo.data.layouts.source import Source
-from kgzoo.data.options import DataOptions, flag
+from kgzoo.data.options import NO_COLUMN, DataOptions, flag
 from kgzoo.data.reading import Reading
 from kgzoo.data.tables import values
-from kgzoo.data.tables.columns import Columns
+from kgzoo.data.tables.columns import Columns, has_column
 from kgzoo.data.tables.headers import closeness
 from kgzoo.data.tables.sheet import TEXT, Column, Sheet
 from kgzoo.data.vocabulary import Vocabulary
@@ -42,7 +43,7 @@ def number_triples(
         _check_order(table)
     true = np.ones(len(table.sheet), bool)
     if "label" in table.positions:
-        labels = values.labels(table.sheet, table.positions["label"])
+        labels = values.labels(table.sheet, table.positions["label"], f", or set {flag('label_column')} to none")
         if (unlabelled := np.isnan(labels)).any():
             notes.append(f"{table.sheet.name}: skipped {count(int(unlabelled.sum()), 'row')} with no label.")
         table, true = table.where(~unlabelled), labels[~unlabelled] == 1
@@ -51,7 +52,7 @@ def number_triples(
         true = true[filled]
         if not filled.all():
             notes.append(f"{table.sheet.name}: skipped {count(int((~filled).sum()), 'row')} with no value.")
-    heads, tails = entities.add(table.ids("head"), _tails(table))
+    heads, tails = entities.add(table.ids("head"), _tails(table, notes))
     rows = np.column_stack([heads, *relations.add(table.ids("relation")), tails])
     if not true.all():
         true &= ~rows_in(rows, rows[~true])
@@ -59,13 +60,21 @@ def number_triples(
     return rows, true
 
 
-def _tails(table: Columns) -> Column:
+def _tails(table: Columns, notes: list[str]) -> Column:
     """A property's value is no id: category 5 is not item 5, so it becomes `category=5`."""
     tails = table.ids("tail")
     if not closeness(table.name("tail"), "value"):
         return tails
-    prefixed = pc.binary_join_element_wise(table.ids("relation"), tails, pa.scalar("=", TEXT))
-    return pc.if_else(pa.array(values.matching(tails, f"{values.NUMBER}|true|false|yes|no")), prefixed, tails)
+    bare = pa.array(values.matching(tails, f"{values.NUMBER}|true|false|yes|no"))
+    distinct = tails.filter(bare).unique()
+    are_ids = pc.is_in(distinct, table.cells("head")).true_count >= 0.9 * len(distinct)
+    if not len(distinct) or (are_ids and not closeness(table.name("head"), "item")):
+        return tails
+    notes.append(
+        f"{table.sheet.name}: a number in {table.sheet.title(table.positions['tail'])} becomes relation=number, and "
+        "so is no id. If they are ids, call that column tail."
+    )
+    return pc.if_else(bare, pc.binary_join_element_wise(table.ids("relation"), tails, pa.scalar("=", TEXT)), tails)
 
 
 def _check_order(table: Columns) -> None:
@@ -99,17 +108,21 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
     if options.split_seed and not plan.holds_out:
         notes.append(f"{flag('split_seed')} is not used, as nothing in this split is random.")
     entities, relations = Numbering(), Numbering()
-    blocks, labelled = [], False
+    blocks, labelled, flagged = [], False, options.column("label")
     for name, part in plan.tables.items():
+        sheet = source.tables[name] = source.open(name, ("triples",), options)
         # Published sets often label only their held-out triples.
-        table = source.take(name, "triples", options, if_present="label" if len(plan.tables) > 1 else None)
-        labelled |= "label" in table.positions
+        lacks_flagged = (
+            len(plan.tables) > 1 and flagged not in (None, NO_COLUMN) and not has_column(sheet, str(flagged))
+        )
+        table = source.take(name, "triples", replace(options, label_column=None) if lacks_flagged else options)
+        labelled |= not lacks_flagged
         rows, true = number_triples(table, entities, relations, options, notes)
         blocks.append((rows, true, np.full(len(rows), part, np.int8)))
     if not labelled:
         options.refuse("label_column", because="no table of triples has that column")
     rows, true, given = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks, strict=True))
-    del blocks, table
+    del blocks, table, sheet
     if len(plan.tables) > 1 and plan.kind != "given" and not true.all():
         true &= ~rows_in(rows, rows[~true])
     keep = without_repeats(rows, given, "triple", notes)

@@ -5,7 +5,6 @@ import pyarrow.compute as pc
 from kgzoo.data.layouts.finding import LONE
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import DataOptions, Task, flag
-from kgzoo.data.tables.extras import TIME_LIKE
 from kgzoo.data.tables.headers import REQUIRED, closeness, names_all
 from kgzoo.data.tables.sheet import Column, Sheet
 from kgzoo.data.tables.values import INTEREST, NUMBER, is_binary
@@ -14,6 +13,8 @@ from kgzoo.errors import KgzooError
 KINDS: dict[Task, str] = {"recommendation": "interactions", "link": "triples"}
 SAMPLE_ROWS = 1000
 MOST_RATINGS = 101
+# A date, or a number too large to be a rating.
+TIME_LIKE = r"^\d{8,}(\.\d+)?$|\d[-/.: ]\w+[-/.:, ]+\d"
 
 
 def settle_content(source: Source, wanted: Task | None, options: DataOptions) -> Task:
@@ -66,7 +67,7 @@ def _by_cells(sheet: Sheet, companions: bool, wanted: Task | None, options: Data
     labelled = len(sheet.columns) == 4 and wanted != "recommendation" and is_binary(sheet.columns[3])
     bare_three = sheet.header is None and (len(sheet.columns) == 3 or labelled)
     # The third column of interactions is a rating or a time. Tails may be numbers too, but many are also heads.
-    scored = _all(sheet.columns[2], f"{NUMBER}|^\\d+,\\d+$|^({TIME_LIKE})$|^(?i:true|false|{INTEREST})$")
+    scored = _all(sheet.columns[2], f"{NUMBER}|^\\d+,\\d+$|{TIME_LIKE}|^(?i:true|false|{INTEREST})$")
     if companions:
         return "link" if bare_three and not scored and wanted != "recommendation" else "recommendation"
     shared = pc.is_in(sheet.columns[2][:SAMPLE_ROWS].unique(), sheet.columns[0]).true_count

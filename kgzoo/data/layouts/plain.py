@@ -69,9 +69,17 @@ def read(folder: Folder, options: DataOptions) -> Source:
         others = unread(READABLE)
         told = _told_by_words([file.name[: len(unpacked_name(file).stem)] for file in others])
         files = {table: others[position] for table, position in told.items() if table in wanted} | files
-    names = [file.name for file in unread((*READABLE, *RDF))]
     tables: dict[str, Table] = dict(files)
-    return Source(tables, [f"Not read, as their names say nothing of what they hold: {quote(names)}."] * bool(names))
+    notes = []
+    main = [file for table, file in files.items() if table in MAIN_TABLES] or unread(WORKBOOKS)[: not flagged]
+    for file in (file for file in main if unpacked_name(file).suffix in WORKBOOKS):
+        if inner := read_workbook(Workbook.read(file, options)):
+            tables = inner.tables | {table: given for table, given in tables.items() if given is not file}
+            notes += inner.notes
+            flagged.add(file.name)
+    names = [file.name for file in unread((*READABLE, *RDF))]
+    notes += [f"Not read, as their names say nothing of what they hold: {quote(names)}."] * bool(names)
+    return Source(tables, notes)
 
 
 def read_workbook(workbook: Workbook) -> Source | None:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from kgzoo.data.options import NO_COLUMN, DataOptions, Task
-from kgzoo.data.tables.columns import SPOKEN, Columns, choose_columns, has_column
+from kgzoo.data.options import DataOptions, Task
+from kgzoo.data.tables.columns import SPOKEN, Columns, choose_columns
 from kgzoo.data.tables.headers import REQUIRED
 from kgzoo.data.tables.opening import Table, open_table
 from kgzoo.data.tables.sheet import Sheet
@@ -40,19 +40,9 @@ class Source:
             raise KgzooError(f"{sheet.origin} has a header and no rows. Fill it or leave it out.")
         return sheet
 
-    def take(
-        self, name: str, kind: str, options: DataOptions, not_flagged: str | None = None, if_present: str | None = None
-    ) -> Columns:
-        """Open a table and note how it was read. It leaves `tables`, so that its text can be freed after use.
-
-        The flag of the role `not_flagged` is about another table, and that of `if_present` may be.
-        """
-        sheet = self.open(name, (kind,), options)
-        for role in filter(None, (not_flagged, if_present)):
-            chosen = options.column(role)
-            if chosen not in (None, NO_COLUMN) and (role == not_flagged or not has_column(sheet, str(chosen))):
-                options = replace(options, **{f"{role}_column": None})  # type: ignore[arg-type]
-        columns = choose_columns(sheet, kind, options)
+    def take(self, name: str, kind: str, options: DataOptions, asks: bool = True) -> Columns:
+        """Open a table and note how it was read. It leaves `tables`, so that its text can be freed after use."""
+        columns = choose_columns(self.open(name, (kind,), options), kind, options, asks)
         del self.tables[name]
         self.notes += [*columns.sheet.notes, columns.describe(with_others=kind != "items")]
         return self._without_nobodies(self._without_total(columns), kind, options)

@@ -14,7 +14,19 @@ from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
 
 OPTIONAL = {
-    "interactions": ("label", "rating", "time", "month", "day", "clock", "quantity", "event", "return", "basket"),
+    "interactions": (
+        "label",
+        "rating",
+        "time",
+        "month",
+        "day",
+        "clock",
+        "quantity",
+        "event",
+        "return",
+        "cancellation",
+        "basket",
+    ),
     "triples": ("label",),
     "items": ("item_name",),
 }
@@ -77,8 +89,8 @@ class Columns:
         return spoken if plain else f"{spoken} ({self.sheet.title(position)})"
 
 
-def choose_columns(sheet: Sheet, kind: str, options: DataOptions) -> Columns:
-    """Find each role's column by flag, then by header, then by position."""
+def choose_columns(sheet: Sheet, kind: str, options: DataOptions, asks: bool = True) -> Columns:
+    """Find each role's column by flag, then by header, then by position. `asks` refuses a doubtful label."""
     required = REQUIRED[kind]
     roles = (*required, *OPTIONAL.get(kind, ()))
     if len(sheet.columns) < len(required):
@@ -109,13 +121,15 @@ def choose_columns(sheet: Sheet, kind: str, options: DataOptions) -> Columns:
         _fill_by_position(sheet, kind, positions)
     wanted = set(roles) - {*positions, *declined}
     if kind == "interactions":
-        extras = find_extras(sheet, _free(sheet, positions), wanted)
+        extras = find_extras(
+            sheet, _free(sheet, positions), wanted, {r: positions[r] for r in required if r in positions}
+        )
         # A column that the user or the item needs is not spare, whatever it looks like.
         spare = len(_free(sheet, positions)) - len(set(required) - {*positions})
         positions |= dict(list(extras.items())[: max(spare, 0)])
     if kind == "triples":
         _find_values(sheet, positions)
-        positions |= _find_truth(sheet, positions) if "label" in wanted else {}
+        positions |= _find_truth(sheet, positions, asks) if "label" in wanted else {}
     _fill_by_position(sheet, kind, positions)
     return Columns(sheet, {role: positions[role] for role in roles if role in positions})
 
@@ -136,15 +150,17 @@ def _find_values(sheet: Sheet, positions: dict[str, int]) -> None:
             return
 
 
-def _find_truth(sheet: Sheet, positions: dict[str, int]) -> dict[str, int]:
+def _find_truth(sheet: Sheet, positions: dict[str, int], asks: bool) -> dict[str, int]:
     """The column that says which triples are true. One that only might is never guessed."""
     free = _free(sheet, positions)
-    for n in free:
-        told = closeness(sheet.header[n], "truth") if sheet.header else len(free) == 1
-        if told and sum(label_shares(sheet.columns[n])) > (0.5 if sheet.header else 0.9):
+    for n in (n for n in free if (closeness(sheet.header[n], "truth") if sheet.header else len(free) == 1)):
+        (yes, no), distinct = label_shares(sheet.columns[n]), sheet.columns[n].unique()
+        # Two words that are not understood are refused later. With no header, ones or zeros alone may be counts.
+        named = yes + no > 0.5 or (len(distinct) == 2 and len(positions) == len(REQUIRED["triples"]))
+        if named if sheet.header else yes + no > 0.9 and (no or yes == 1) and distinct.to_pylist() != ["0"]:
             return {"label": n}
     doubtful = (n for n in free if is_binary(sheet.columns[n]) and min(label_shares(sheet.columns[n])))
-    if len(positions) == len(REQUIRED["triples"]) and (n := next(doubtful, -1)) >= 0:
+    if asks and len(positions) == len(REQUIRED["triples"]) and (n := next(doubtful, -1)) >= 0:
         raise KgzooError(
             f"{sheet.origin}: {sheet.title(n)} holds yes and no, and may say which triples are true. If so, set "
             f"{flag('label_column')} {n + 1}. If all are true, set it to {NO_COLUMN}."
@@ -182,6 +198,8 @@ def _by_header(sheet: Sheet, role: str, kind: str, taken: dict[str, int], option
         if n not in taken.values()
     }
     best = [n for n, score in scores.items() if score == max(scores.values()) > 0]
+    if len(best) > 1 and role == "relation":
+        best = [n for n in best if not is_binary(sheet.columns[n])] or best
     if len(best) > 1 and kind in ("interactions", "triples") and role in REQUIRED[kind]:
         raise KgzooError(
             f"{sheet.origin}: {' and '.join(map(sheet.title, best))} could each be the {role}. "

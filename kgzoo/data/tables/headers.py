@@ -13,7 +13,7 @@ WORDS = {
     "anime business venue poi recipe course video news content listing",
     "rating": "rating score stars star overall bookrating userrating starrating thumb thumbs vote feedback",
     "label": "label clicked click isclick liked like interacted positive isliked ispositive thumbsup recommended "
-    "isrecommended",
+    "isrecommended votedup",
     "truth": "label truth true istrue correct iscorrect valid isvalid verdict holds fact exists gold y class positive "
     "truthvalue",
     "time": "time timestamp ts date datetime unixtime unixreviewtime createdat eventtime eventdate orderdate "
@@ -27,7 +27,8 @@ WORDS = {
     "interactiontype transactiontype",
     "basket": "basket order invoice receipt transaction cart bill",
     "return": "return returned isreturn isreturned refund refunded isrefund isrefunded cancelled canceled iscancelled "
-    "iscanceled status orderstatus financialstatus returnstatus",
+    "iscanceled",
+    "cancellation": "cancellation",
     "value": "value val attributevalue propertyvalue",
     "attribute": "attribute property key attr feature relation predicate attributename propertyname field",
     "head": "head h subject subj s source src from headentity entity1 node1 start",

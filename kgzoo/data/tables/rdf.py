@@ -33,7 +33,7 @@ def read_rdf(path: Path, options: DataOptions) -> Sheet:
     rows, literals = [], 0
     try:
         # Published dumps have IRIs that the standard forbids, and here they are only names.
-        for triple in ox.parse(text, form, lenient=True):
+        for triple in ox.parse(text, form, base_iri="file:///", lenient=True):
             if isinstance(triple.object, ox.Literal):
                 literals += 1
             else:

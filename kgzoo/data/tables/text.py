@@ -73,7 +73,8 @@ def read_text(path: Path, options: DataOptions, notes: list[str] | None = None) 
     if options.encoding or not text.isascii():
         text, encoding = _as_utf8(text, path, options.encoding)
         if notes is not None and encoding != "utf-8":
-            notes.append(f"{path.name}: read as {encoding} text.")
+            doubt = f" If its names look garbled, set {flag('encoding')}." * (encoding == "windows-1252")
+            notes.append(f"{path.name}: read as {encoding} text.{doubt}")
     if (position := text.find(b"\0")) >= 0:
         line = text.count(b"\n", 0, position) + 1
         raise KgzooError(
@@ -99,4 +100,14 @@ def _as_utf8(content: bytes, path: Path, named: str | None) -> tuple[bytes, str]
             f"{path} is not {' or '.join(encodings)} text. Save it as UTF-8, or name its encoding with "
             f"{flag('encoding')}, such as shift_jis or cp1251."
         )
+    if named is None and used == "windows-1252":
+        _require_one_encoding(content, path)
     return found.unicode_markup.encode(), used
+
+
+def _require_one_encoding(content: bytes, path: Path) -> None:
+    """One stray byte must not garble the rest of a UTF-8 file."""
+    text = content.decode("utf-8", "replace")
+    if len(text) - len(text.encode("ascii", "ignore")) >= 2 * text.count("\ufffd"):
+        line = text.count("\n", 0, text.index("\ufffd")) + 1
+        raise KgzooError(f"{path}, line {line}: this line is not UTF-8, as most of the file is. Retype or remove it.")

@@ -1,5 +1,6 @@
 """Cells as moments. A spelling that could be read in two ways is refused."""
 
+import re
 import warnings
 from collections.abc import Callable
 from typing import NamedTuple
@@ -25,9 +26,13 @@ CLOCK = (
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
 DATE_LIKE = (
     r"(\pL{2,9},? )?(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|"
-    rf"\d{{1,2}}\w{{0,2}}[-/. ]+{_MONTH}[-/., ]+\d{{2,4}}|{_MONTH}\.? \d{{1,2}}\w{{0,2}},? \d{{4}})([ T,:].*\d\d.*)?"
+    rf"\d{{1,2}}\w{{0,2}}[-/. ]+{_MONTH}[-/., ]+\d{{2,4}}|"
+    rf"{_MONTH}\.? \d{{1,2}}\w{{0,2}},? (\d\d:.* )?\d{{4}})([ T,:].*\d\d.*)?"
 )
-_THREE_NUMBERS = r"^(?:[^\W\d]{2,9}\.?,? )?(\d{1,4}) ?[-/. 年] ?(\d{1,2}) ?[-/. 月] ?(\d{1,4})日?$"
+VERSION_LIKE = r"\d+\.\d+\.\d"
+# MySQL's zero date, and pandas' NaT as a whole number.
+_NO_TIME = "0000-00-00.*|-9223372036854775808"
+_THREE_NUMBERS = r"^(?:[^\W\d]{2,9}\.?,? )?(\d{1,4}) ?[-/. 年] ?(\d{1,2}) ?[-/., 月] ?(\d{1,4})日?$"
 # The ways in which digits of each shape can be a date.
 _DIGIT_FORMATS = {
     r"\d{14}": ("%Y%m%d%H%M%S", "%d%m%Y%H%M%S", "%m%d%Y%H%M%S"),
@@ -43,7 +48,10 @@ _EARLIEST, _LATEST = -70 * 365.25 * DAY, 130 * 365.25 * DAY
 _EXCEL_1970, _EXCEL_DAYS = 25_569, (32_874, 55_000)
 _FEWEST_DAYS_TO_TELL = 20
 _SET_FORMAT = f"Set {flag('time_format')}"
-_NO_YEAR = "has no year, so the rows cannot be put in order: the year is missing. Write dates as 2024-01-31."
+_NO_YEAR = (
+    "has no year, so the rows cannot be put in order: the year is missing. Write dates as 2024-01-31, or if "
+    f"a number there is the year, set {flag('time_format')}."
+)
 
 
 class Times(NamedTuple):
@@ -60,7 +68,7 @@ class Times(NamedTuple):
 
 def read_times(cells: Column, reject: Reject, form: str | None = None) -> Times:
     codes, distinct = encode(cells)
-    filled = ~is_missing(distinct)
+    filled = ~is_missing(distinct) & ~matching(distinct, _NO_TIME)
     values, are_dates = np.full(len(distinct), np.nan), True
     if filled.any():
         position = filled.cumsum() - 1
@@ -93,13 +101,16 @@ def _parse(texts: pa.Array | pd.Series, form: str) -> np.ndarray:
     try:
         with warnings.catch_warnings(action="ignore"):
             parsed = pd.to_datetime(series, format=form, utc=True, errors="coerce").dt.as_unit("us")
-    except ValueError as error:
+    except (ValueError, re.error) as error:
         raise KgzooError(f"{flag('time_format')} cannot be used: {error}.") from error
     return (parsed.dt.tz_localize(None).to_numpy() - np.datetime64(0, "us")) / np.timedelta64(1, "s")
 
 
 def _without_clock(texts: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """Each cell's date, and its time of day in seconds. Dates repeat, so each is then parsed only once."""
+    # Oracle writes a time of day with points, and JavaScript adds the name of the zone.
+    texts = pc.replace_substring_regex(texts, r"( \d\d?)\.(\d\d)\.(\d\d(\.\d+)? ?[AP]M)", r"\1:\2:\3")
+    texts = pc.replace_substring_regex(texts, r" \([A-Za-z ]+\)$", "")
     parts = pc.extract_regex(texts, rf"^(?P<before>|.*?\D){CLOCK}(?P<after>.*)$")
 
     def number(name: str) -> np.ndarray:
@@ -193,6 +204,7 @@ def _from_numbers(texts: pa.Array, numbers: np.ndarray, reject: Reject) -> Times
     if _EXCEL_DAYS[0] <= numbers.min() and numbers.max() < _EXCEL_DAYS[1]:
         return Times(((numbers - _EXCEL_1970) * DAY).round(), True)
     if np.median(numbers) >= 1e8 and numbers.max() < 1e19:
+        reject(numbers < -1e11, "is too small to be a Unix time, as the others are. Correct it.")
         return Times(numbers / np.select([numbers >= 1e17, numbers >= 1e14, numbers >= 1e11], [1e9, 1e6, 1e3], 1), True)
     reject(~np.isfinite(numbers), "is too large to be a time. Correct it.")
     return Times(numbers, False)

@@ -8,11 +8,12 @@ from kgzoo.data.tables.sheet import Column, Sheet, as_mask, encode
 
 YES = (
     r"true|t|yes|y|liked?|(thumbs?[ _-]?)?up(vote)?|pos(itive)?|recommended|clicked|correct|👍|"
+    "valid|right|support(s|ed)|"
     "ja|oui|s[ií]|sim|wahr|vrai|verdadero"
 )
 NO = (
     r"false|f|no|n|disliked?|(thumbs?[ _-]?)?down(vote)?|neg(ative)?|"
-    "not[ _-]?(liked|recommended|clicked)|incorrect|👎|nein|non|não|falsch|faux|falso"
+    "not[ _-]?(liked|recommended|clicked)|incorrect|👎|invalid|wrong|refute[sd]|nein|non|não|falsch|faux|falso"
 )
 PLACEHOLDER = (
     r"[(<\[]?(null|none|nil|nan|nat|na|n/a|n\.a\.?|#n/a|#nv|\\n|unknown|undefined|unspecified|missing|blank|empty|"
@@ -20,10 +21,15 @@ PLACEHOLDER = (
 )
 # Kinds of event, by what they say of the user's interest.
 INTEREST = (
-    r"pv|(.*[ _-])?(view|click|buy|bought|purchase|transaction|order|sale|fav|like|play|watch|listen|share|checkout)"
-    r"(s|e?d)?([ _-].*)?|.*(cart|basket|wishlist|favou?rite|pageview|bookmark).*"
+    r"pv|(.*[ _.-]|(?-i:[A-Z][a-z]+))?"
+    r"(view|click|buy|bought|purchase|transaction|order|sale|fav|like|play|watch|listen|share|checkout)"
+    r"(s|e?d)?([ _.-].*|(?-i:[A-Z].*))?|.*(cart|basket|wishlist|favou?rite|pageview|bookmark).*"
 )
-UNDOING = r"(.*[ _-])?(return|refund|cancel|remove|void|fail|chargeback|unlike|unfav|unfollow|skip|impression).*"
+_UNDOING = (
+    r"(.*[^a-z])?((return|refund|remove|void|fail|unlike|unfollow|skip|impression|chargeback)(s|d|p?ed)?|"
+    r"cancel(l?ed|lation)?|unfav[a-z]*)([^a-z].*)?"
+)
+_NOT_UNDONE = r"(.*[^a-z])?(not?|non|never|partial(ly)?|denied|rejected)([^a-z].*)?"
 DISLIKE = r"disliked?|thumbs?[ _-]?down|downvote|hide|not[ _-]?interested"
 
 NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
@@ -45,6 +51,23 @@ def matching(cells: Column | pa.Array, words: str) -> np.ndarray:
 
 def is_missing(cells: pa.Array) -> np.ndarray:
     return matching(cells, f"|{PLACEHOLDER}")
+
+
+def is_undoing(cells: pa.Array) -> np.ndarray:
+    """Which cells name a return, a removal or the like, as OrderRefunded does and "not returned" does not."""
+    spaced = pc.replace_substring_regex(cells, "([a-z])([A-Z])", r"\1 \2")
+    return matching(spaced, _UNDOING) & ~matching(spaced, _NOT_UNDONE)
+
+
+def returns(cells: Column) -> np.ndarray:
+    """Which rows a column marks as returns: by a yes, a word, a negative sum, or else by any value but 0."""
+    codes, distinct = encode(cells)
+    amounts, words = as_amounts(distinct), is_undoing(distinct)
+    if is_binary(cells):
+        return (as_labels(distinct) == 1)[codes]
+    if words.any() or (amounts < 0).any() or matching(distinct, _NOT_UNDONE).any():
+        return (words | (amounts < 0))[codes]
+    return (~is_missing(distinct) & (amounts != 0))[codes]
 
 
 def as_numbers(cells: Column | pa.Array) -> np.ndarray:
@@ -93,14 +116,16 @@ def numbers(sheet: Sheet, column: int, problem: str | None) -> np.ndarray:
 def as_labels(cells: pa.Array) -> np.ndarray:
     """1 for yes, 0 for no, and NaN for anything else."""
     amounts = as_amounts(cells)
-    no = (amounts == 0) | (amounts == -1) | matching(cells, NO)
-    return np.select([(amounts == 1) | matching(cells, YES), no], [1.0, 0.0], np.nan)
+    plus = matching(cells, r"\+")
+    no = (amounts == 0) | (amounts == -1) | matching(cells, NO + "|-" * bool(plus.any()))
+    return np.select([(amounts == 1) | plus | matching(cells, YES), no], [1.0, 0.0], np.nan)
 
 
 def label_shares(cells: Column) -> tuple[float, float]:
     """The shares of yes and of no among the cells that have a value."""
     codes, distinct = encode(cells)
-    sizes, found = np.bincount(codes) * ~is_missing(distinct), as_labels(distinct)
+    found = as_labels(distinct)
+    sizes = np.bincount(codes) * (~np.isnan(found) | ~is_missing(distinct))
     total = max(1, sizes.sum())
     return sizes[found == 1].sum() / total, sizes[found == 0].sum() / total
 
