@@ -228,6 +228,15 @@ def test_a_named_encoding_leaves_unicode_files_alone_and_check_says_what_was_use
     assert "items.csv: read as cp1251 text" in notes(data)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("other", ["utf-8", "cp1252"])
+def test_naming_utf_16_for_one_file_spares_the_others(tmp_path, encoding, other):
+    write(
+        tmp_path, {"interactions.csv": "user,item\nu,thé\n".encode(encoding), "items.csv": "id\nthé\n\n".encode(other)}
+    )
+    assert list(load(tmp_path, encoding=encoding).items) == ["thé"]
+
+
 def test_a_spreadsheets_quotes_in_a_tsv_are_removed_and_others_stay(tmp_path):
     text = '"Lee, Al"\tsang\t"7"" single"\n"Weird Al" Yankovic\tsang\t"two\nlines"\n"Open\tsang\t"Heroes"\n'
     expected = {("Lee, Al", '7" single'), ('"Weird Al" Yankovic', "two\nlines"), ('"Open', '"Heroes"')}

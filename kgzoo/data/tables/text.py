@@ -90,8 +90,11 @@ def _as_utf8(content: bytes, path: Path, named: str | None) -> tuple[bytes, str]
     # It goes by a byte-order mark and then tries a list in order. A statistical guess garbles short UTF-8 files.
     from bs4.dammit import UnicodeDammit
 
-    # UTF-16 with no mark would pass for UTF-8.
-    encodings = [named] if named and codecs.lookup(named).name.startswith("utf") else ["utf-8", named or "windows-1252"]
+    codec = codecs.lookup(named or "utf-8").name
+    if codec.startswith(("utf-16", "utf-32")):
+        # Such text has NULs, and with no mark would pass for UTF-8. With none, the flag is about another file.
+        named = named if b"\0" in content else None
+    encodings = [named] if named and codec.startswith("utf") else ["utf-8", named or "windows-1252"]
     found = UnicodeDammit(content, user_encodings=encodings)
     used = found.original_encoding or ""
     asked = [*map(found.find_codec, encodings), found.detector.sniffed_encoding]
