@@ -111,7 +111,9 @@ class FitConfig(LightningCLI):
         """The settings as plain data that repeats this fit from any working folder."""
         with warnings.catch_warnings(action="ignore"):
             settings = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
-        for name in [name for name, value in settings["trainer"].items() if "Unable to serialize" in str(value)]:
+        # An object in a script's variable is written under that variable's name, which no other process has.
+        lost = re.compile(r"Unable to serialize|^\[?'?__main__\.|, '__main__\.")
+        for name in [name for name, value in settings["trainer"].items() if lost.search(str(value))]:
             del settings["trainer"][name]
             self.notes.append(f"{CONFIG} cannot hold the trainer's {name}. Pass that again to resume or repeat it.")
         for name in ("source", *TABLES):

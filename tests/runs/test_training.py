@@ -4,6 +4,7 @@ import os
 import pickle
 import shutil
 import signal
+import sys
 
 import numpy as np
 import pandas as pd
@@ -69,6 +70,14 @@ def test_the_saved_config_repeats_the_run_and_another_seed_does_not(fit, whole):
     assert_same_weights(fit(config=whole.path / "config.yaml").model, whole.model)
     other = fit(config=whole.path / "config.yaml", seed_everything=1)
     assert not torch.equal(other.model.inputs.weight, whole.model.inputs.weight)
+
+
+def test_a_callback_in_a_scripts_variable_stays_out_of_the_config(fit, source, monkeypatch):
+    callback = type("Watcher", (Callback,), {"__module__": "__main__"})()
+    with monkeypatch.context() as patch:
+        patch.setattr(sys.modules["__main__"], "watcher", callback, raising=False)
+        run = fit("Popularity", source, trainer={"callbacks": [callback]})
+    assert fit(config=run.path / "config.yaml").test() == run.test()
 
 
 def test_an_existing_folder_is_never_overwritten(fit, whole, source):
