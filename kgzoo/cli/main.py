@@ -8,9 +8,10 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from kgzoo.cli.printing import say, set_up_streams
+from kgzoo.cli.printing import set_up_streams
 from kgzoo.errors import KgzooError
 from kgzoo.importing import imported
+from kgzoo.text import say
 
 # The module and function of each subcommand, and its line of help.
 COMMANDS = {

@@ -9,9 +9,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
-from kgzoo.text import for_spreadsheet, for_terminal, say
-
-__all__ = ["print_figures", "print_frame", "print_json", "print_rows", "say", "set_up_streams"]
+from kgzoo.text import for_spreadsheet, for_terminal
 
 
 def set_up_streams(outlast_reader: bool) -> None:

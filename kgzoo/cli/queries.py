@@ -4,12 +4,13 @@ import argparse
 from pathlib import Path
 
 from kgzoo.cli.main import command_parser
-from kgzoo.cli.printing import print_figures, print_frame, say
+from kgzoo.cli.printing import print_figures, print_frame
 from kgzoo.data.options import DataOptions
 from kgzoo.data.tables.text import read_text
 from kgzoo.errors import KgzooError
 from kgzoo.runs.predict import PARTS
 from kgzoo.runs.run import Run, load
+from kgzoo.text import say
 
 
 def test(arguments: list[str]) -> None:

@@ -1,9 +1,10 @@
 """`kgzoo fit`."""
 
-from kgzoo.cli.printing import print_figures, say
+from kgzoo.cli.printing import print_figures
 from kgzoo.runs.config import FitConfig
 from kgzoo.runs.folder import CONFIG
 from kgzoo.runs.training import Fit
+from kgzoo.text import say
 
 
 def fit(arguments: list[str]) -> None:

@@ -13,6 +13,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from kgzoo.data.storage import EVENTS
 from kgzoo.errors import KgzooError
 from kgzoo.files import write_text
 
@@ -21,7 +22,6 @@ CONFIG, METRICS, REPORT, CHECKPOINT = "config.yaml", "metrics.json", "report.htm
 MANIFEST, STARTED, MODEL = "run.json", "started.json", "model"
 WEIGHTS, VECTORS, DETAILS = "weights.safetensors", "vectors.safetensors", "details.json"
 MIXTURES, TRIPLES, ATTENTION = "mixtures.safetensors", "triples.safetensors", "attention.safetensors"
-EVENTS = "events.arrow"
 NOT_DATA = {EVENTS, WEIGHTS, VECTORS, DETAILS, MIXTURES, TRIPLES, ATTENTION}
 _DATA, _USERS = "data.safetensors", "users.arrow"
 _OWN_FILES = (CONFIG, METRICS, REPORT, CHECKPOINT, MANIFEST, STARTED)

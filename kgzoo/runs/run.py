@@ -17,7 +17,7 @@ from kgzoo.importing import imported
 from kgzoo.runs.explain import Explanations
 from kgzoo.runs.export import export
 from kgzoo.runs.figures import held_out_figures
-from kgzoo.runs.folder import ATTENTION, DETAILS, EVENTS, METRICS, MODEL, NOT_DATA, VECTORS, RunFolder
+from kgzoo.runs.folder import ATTENTION, DETAILS, METRICS, MODEL, NOT_DATA, VECTORS, RunFolder
 from kgzoo.runs.predict import Predictions
 from kgzoo.runs.recommend import Recommendations
 
@@ -73,10 +73,10 @@ class Run:
         and returned.
         """
         self.require_task("recommendation")
-        if EVENTS not in self.folder.manifest["files"]:
+        if storage.EVENTS not in self.folder.manifest["files"]:
             raise KgzooError(f"{self.path} has kept only its distinct pairs, as runs of format 1 do. Fit it again.")
-        self.folder.verify([EVENTS])
-        return storage.read_table(self.folder.model / EVENTS).to_pandas()
+        self.folder.verify([storage.EVENTS])
+        return storage.read_table(self.folder.model / storage.EVENTS).to_pandas()
 
     @cached_property
     def model(self) -> Any:

@@ -13,6 +13,7 @@ from kgzoo.data.indexing.positives import NEGATIVE, NEITHER, POSITIVE, sample_ne
 from kgzoo.data.indexing.splitting import (
     TEST,
     TRAIN,
+    UNUSED_SEED,
     VALID,
     Plan,
     hold_out_by_group,
@@ -76,7 +77,7 @@ def hold_out(log: Log, plan: Plan, options: DataOptions, notes: list[str]) -> He
         kind, cuts = _by_time(own, own_times, len(log.users), plan, options, notes)
     kind = kind if cuts or kind == "rows" else "random"
     if options.split_seed and not options.sample_negatives and (cuts or not plan.holds_out):
-        notes.append(f"{flag('split_seed')} is not used, as nothing in this split is random.")
+        notes.append(UNUSED_SEED)
 
     log_parts = log.parts.copy()
     if cuts and times is not None:

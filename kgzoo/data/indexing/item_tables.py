@@ -156,7 +156,7 @@ def _repeats(cells: Column, owners: Column, interactions: Columns) -> bool:
 def _order_columns(table: Columns, interactions: Columns, notes: list[str]) -> frozenset[int]:
     """If the table is one of orders: its users and order numbers, and all else that varies within an item."""
     sheet, owners = table.sheet, table.cells("item_id")
-    codes, distinct = encode(owners)
+    codes, distinct = table.encoded("item_id")
     header = sheet.header or [""] * len(sheet.columns)
     repeats = len(codes) - len(distinct)
     telling = {n for n in table.others if _repeats(sheet.columns[n], owners, interactions)}

@@ -64,16 +64,16 @@ class _Copies:
             sure = np.zeros(len(named), bool)
             sure[found] = ~matching(pc.if_else(exact[found], entities.take(found), names.take(found)), NUMBER)
             yield from self._through(named, sure)
-            yield from self._through(self._owners(named), np.zeros(len(named), bool))
+            yield from self._through(self._owners(named))
         if len(aliases.users):
             known_as = positions(entities, aliases.names)
             known_as = np.where(known_as == NOBODY, positions(names, local_names(aliases.names)), known_as)
-            yield from self._through(
-                np.append(aliases.users, NOBODY)[known_as].astype(np.int64), np.zeros(len(named), bool)
-            )
+            yield from self._through(np.append(aliases.users, NOBODY)[known_as].astype(np.int64))
         yield from self._by_histories()
 
-    def _through(self, user_of: np.ndarray, sure: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def _through(self, user_of: np.ndarray, sure: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """`sure` marks the entities that are their user whatever their relation's other edges say."""
+        sure = np.zeros(len(user_of), bool) if sure is None else sure
         for ends, relations, others in (self.triples.T, self.triples.T[::-1]):
             edges = np.flatnonzero((user_of != NOBODY)[ends] & (self.item_of != NOBODY)[others])
             if not len(edges):
@@ -94,11 +94,8 @@ class _Copies:
     def _owners(self, user_of: np.ndarray) -> np.ndarray:
         """The user of each entity that has just one, as an order or a review has."""
         is_other = self.item_of == NOBODY
-        is_user, lowest, highest = (
-            is_other & (user_of != NOBODY),
-            np.full(len(user_of), self.num_users),
-            user_of * 0 - 1,
-        )
+        is_user = is_other & (user_of != NOBODY)
+        lowest, highest = np.full(len(user_of), self.num_users), np.full(len(user_of), NOBODY)
         for ends, _, others in (self.triples.T, self.triples.T[::-1]):
             edges = np.flatnonzero(is_user[ends] & is_other[others])
             np.minimum.at(lowest, others[edges], user_of[ends[edges]])
@@ -118,7 +115,7 @@ class _Copies:
                 sums = np.bincount(ends, marks[self.item_of[others]], len(self.item_of))
                 twins = np.append(users, NOBODY)[pd.Index(histories[users]).get_indexer(sums)]
                 if len(np.unique(twins[twins != NOBODY])) >= self.num_users / 2:
-                    yield from self._through(twins, np.zeros(len(twins), bool))
+                    yield from self._through(twins)
 
     @cached_property
     def _rows(self) -> pd.Index:

@@ -65,7 +65,7 @@ def read_log(source: Source, plan: Plan, options: DataOptions, has_graph: bool) 
         block = _numbers_of(table, kinds)
         block["pairs"] = np.column_stack([*users.add(table.ids("user")), *items.add(table.ids("item"))])
         aliases += Aliases.of(table, block["pairs"][:, 0]) if has_graph else []
-        block["verdicts"] = rule.verdicts(table, block.get("quantity"), options, notes)
+        block["verdicts"] = rule.verdicts(table, block, options, notes)
         block["parts"] = np.full(len(table.sheet), part, np.int8)
         if (times := _times(table, plan, options, notes)) is not None:
             block["time"] = times.values

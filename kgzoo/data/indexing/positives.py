@@ -55,8 +55,9 @@ class Rule:
         return cls(None, None, "Every row is a positive.")
 
     def verdicts(
-        self, table: Columns, quantities: np.ndarray | None, options: DataOptions, notes: list[str]
+        self, table: Columns, extras: dict[str, np.ndarray], options: DataOptions, notes: list[str]
     ) -> np.ndarray:
+        """`extras` has the quantities and the marks of returns, where the table has them."""
         sheet, verdicts = table.sheet, np.full(len(table.sheet), POSITIVE, np.int8)
 
         def set_aside(rows: np.ndarray, why: str) -> None:
@@ -66,13 +67,13 @@ class Rule:
 
         if "event" in table.positions:
             verdicts = _by_kind(table, options, notes)
-        if quantities is not None:
+        if (quantities := extras.get("quantity")) is not None:
             of_guests = table.guests and (values.numbers(table.guests, table.positions["quantity"], None) < 0).sum()
             in_all = f" ({(quantities < 0).sum() + of_guests:,} with those that have no user)" if of_guests else ""
             set_aside(quantities < 0, f"kept {{}} with a negative quantity as returns, not as purchases{in_all}")
             set_aside(quantities == 0, "kept {} with a quantity of 0, but not as purchases")
-        if "return" in table.positions:
-            set_aside(returns_of(table), "kept {} marked as returned or cancelled, but not as purchases")
+        if "returned" in extras:
+            set_aside(extras["returned"], "kept {} marked as returned or cancelled, but not as purchases")
         # A held-out table may list just its positives, but its own labels count where train has none.
         role = next((role for role in (self.role, "label") if role in table.positions), None)
         if role is not None:

@@ -13,6 +13,7 @@ from kgzoo.data.wording import count
 from kgzoo.errors import KgzooError
 
 TRAIN, VALID, TEST = range(3)
+UNUSED_SEED = f"{flag('split_seed')} is not used, as nothing in this split is random."
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from kgzoo.data.indexing.lookalikes import note_lookalikes
 from kgzoo.data.indexing.numbering import Numbering, Order, names_for, row_keys, rows_in, rows_where
 from kgzoo.data.indexing.splitting import (
     TRAIN,
+    UNUSED_SEED,
     Plan,
     as_splits,
     hold_out_rows,
@@ -24,7 +25,7 @@ from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import NO_COLUMN, DataOptions, flag
 from kgzoo.data.reading import Reading
 from kgzoo.data.tables import values
-from kgzoo.data.tables.columns import Columns, has_column
+from kgzoo.data.tables.columns import Columns, position_of
 from kgzoo.data.tables.headers import closeness
 from kgzoo.data.tables.sheet import TEXT, Column, Sheet
 from kgzoo.data.vocabulary import Vocabulary
@@ -106,14 +107,14 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
     if plan.kind in ("calendar", "time"):
         raise KgzooError(f"Triples have no times to split by. Set {flag('split')} to random, and give no dates.")
     if options.split_seed and not plan.holds_out:
-        notes.append(f"{flag('split_seed')} is not used, as nothing in this split is random.")
+        notes.append(UNUSED_SEED)
     entities, relations = Numbering(), Numbering()
     blocks, labelled, flagged = [], False, options.column("label")
     for name, part in plan.tables.items():
         sheet = source.tables[name] = source.open(name, ("triples",), options)
         # Published sets often label only their held-out triples.
         lacks_flagged = (
-            len(plan.tables) > 1 and flagged not in (None, NO_COLUMN) and not has_column(sheet, str(flagged))
+            len(plan.tables) > 1 and flagged not in (None, NO_COLUMN) and position_of(sheet, str(flagged)) is None
         )
         table = source.take(name, "triples", replace(options, label_column=None) if lacks_flagged else options)
         labelled |= not lacks_flagged
@@ -154,7 +155,7 @@ def _hold_out_pairs(rows: np.ndarray, true: np.ndarray, plan: Plan, random: np.r
     pairs, distinct = pd.factorize(row_keys(ends))
     rank = np.empty(len(distinct), np.int64)
     rank[random.permutation(len(distinct))] = np.arange(len(distinct))
-    # Only a true triple keeps an id in train, so false ones get ids of their own here.
+    # Only a true triple keeps an id in train, so the ids of false ones are blanked here.
     covered = [ids if true.all() else np.where(true[:, None], ids, -1) for ids in (rows[:, ::2], rows[:, 1:2])]
     return hold_out_rows(np.argsort(rank[pairs], kind="stable"), covered, plan, pairs)
 

@@ -84,7 +84,7 @@ class Columns:
         plain = (
             closeness(header[position], role) == OWN_NAME
             if header
-            else position == order < 3 and role not in OPTIONAL["interactions"]
+            else position == order and role not in OPTIONAL["interactions"]
         )
         return spoken if plain else f"{spoken} ({self.sheet.title(position)})"
 
@@ -168,21 +168,21 @@ def _find_truth(sheet: Sheet, positions: dict[str, int], asks: bool) -> dict[str
     return {}
 
 
-def has_column(sheet: Sheet, wanted: str) -> bool:
-    named = any(same_name(cell, wanted) for cell in sheet.header or [])
-    return named or (wanted.isdecimal() and 1 <= int(wanted) <= len(sheet.columns))
-
-
-def find_column(sheet: Sheet, wanted: str, option: str) -> int:
-    """The column that an option gives by name, or by number from 1."""
+def position_of(sheet: Sheet, wanted: str) -> int | None:
+    """The column that an option gives by name, or by number from 1, if the sheet has it."""
     header = sheet.header or []
     if wanted in header:
         return header.index(wanted)
     for position, cell in enumerate(header):
         if same_name(cell, wanted):
             return position
-    if wanted.isdecimal() and 1 <= int(wanted) <= len(sheet.columns):
-        return int(wanted) - 1
+    return int(wanted) - 1 if wanted.isdecimal() and 1 <= int(wanted) <= len(sheet.columns) else None
+
+
+def find_column(sheet: Sheet, wanted: str, option: str) -> int:
+    if (position := position_of(sheet, wanted)) is not None:
+        return position
+    header = sheet.header
     known = f"Its columns are {quote(header, 30)}" if header else "It has no header"
     raise KgzooError(
         f"{sheet.origin} has no column {wanted!r}. {known}. "

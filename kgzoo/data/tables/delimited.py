@@ -69,7 +69,7 @@ def parse_delimited(
         return f"line {next(islice(body.rows(dialect.prepared(text_again())), row, None)).line}"
 
     sheet = Sheet(origin, first.cells[:width] if headed else None, columns, notes=notes).tidied()
-    return _without_repeated_header(replace(sheet, place=place), name)
+    return _without_repeated_header(replace(sheet, place=place))
 
 
 def _unnamed_start(sample: list[Row], needs_header: bool, header: bool | None) -> tuple[int, bool]:
@@ -87,13 +87,13 @@ def _without_blank_end(cells: list[str]) -> list[str]:
     return list(dropwhile(lambda cell: not cell, reversed(cells)))[::-1]
 
 
-def _without_repeated_header(sheet: Sheet, name: str) -> Sheet:
+def _without_repeated_header(sheet: Sheet) -> Sheet:
     """Files that were joined end to end have their header more than once."""
     if sheet.header is None:
         return sheet
     repeated = sheet.rows_equal_to(sheet.header)
     if repeated.any():
-        sheet.notes.append(f"{name}: skipped {count(repeated.sum(), 'repeat')} of the header.")
+        sheet.notes.append(f"{sheet.name}: skipped {count(repeated.sum(), 'repeat')} of the header.")
     return sheet.where(~repeated)
 
 
