@@ -214,3 +214,9 @@ def test_a_key_and_a_value_are_ordinary_columns_where_each_item_has_one_row():
 def test_values_that_are_the_ids_of_entities_stay_ids():
     rows = pd.DataFrame({"entity": [1, 2], "property": "near", "value": [2, 1]})
     assert facts(load(rows)) == {("1", "near", "2"), ("2", "near", "1")}
+
+
+def test_given_splits_read_their_values_as_train_does():
+    rows = pd.DataFrame({"entity": [1, 2, 3, 1], "property": "near", "value": [2, 3, 1, 3]})
+    data = load({"train": rows[:3], "test": rows[3:]}, valid_fraction=0)
+    assert facts(data, data.splits.test) == {("1", "near", "3")}

@@ -12,7 +12,7 @@ from kgzoo.data.indexing.item_tables import ItemTables
 from kgzoo.data.indexing.lookalikes import note_lookalikes
 from kgzoo.data.indexing.numbering import Numbering, is_first, names_for, positions, row_keys, rows_where
 from kgzoo.data.indexing.splitting import without_repeats
-from kgzoo.data.indexing.triples import named_vocabulary, number_triples
+from kgzoo.data.indexing.triples import has_bare_values, named_vocabulary, number_triples
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables.columns import Columns
@@ -37,7 +37,8 @@ class Graph(NamedTuple):
         if "triples" in source.tables:
             # The label flag is about the interactions.
             table = source.take("triples", "triples", replace(options, label_column=None), asks=False)
-            triples, true = number_triples(table, entities, relations, options, source.notes)
+            bare_values = has_bare_values(table, source.notes)
+            triples, true = number_triples(table, entities, relations, bare_values, options, source.notes)
             triples = rows_where(triples, true)
         return cls(entities, relations, _distinct(triples, source.notes), source.notes)
 

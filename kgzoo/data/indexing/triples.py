@@ -33,11 +33,12 @@ from kgzoo.data.wording import count
 from kgzoo.errors import KgzooError
 
 METHOD = "at random, keeping every entity and relation in train, and all triples between two entities together"
+BARE_VALUE = f"{values.NUMBER}|true|false|yes|no"
 KEEP_TOGETHER = f"Given splits stay as they are, and {flag('split')} random keeps such twins together."
 
 
 def number_triples(
-    table: Columns, entities: Numbering, relations: Numbering, options: DataOptions, notes: list[str]
+    table: Columns, entities: Numbering, relations: Numbering, bare_values: bool, options: DataOptions, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows, and which of them are true. One that is labelled both ways is not."""
     if table.sheet.header is None and options.column("relation") is None and options.layout is None:
@@ -53,7 +54,9 @@ def number_triples(
         true = true[filled]
         if not filled.all():
             notes.append(f"{table.sheet.name}: skipped {count(int((~filled).sum()), 'row')} with no value.")
-    heads, tails = entities.add(table.ids("head"), _tails(table, notes))
+    heads, tails = entities.add(
+        table.ids("head"), _with_relation_in_values(table) if bare_values else table.ids("tail")
+    )
     rows = np.column_stack([heads, *relations.add(table.ids("relation")), tails])
     if not true.all():
         true &= ~rows_in(rows, rows[~true])
@@ -61,21 +64,26 @@ def number_triples(
     return rows, true
 
 
-def _tails(table: Columns, notes: list[str]) -> Column:
-    """A property's value is no id: category 5 is not item 5, so it becomes `category=5`."""
-    tails = table.ids("tail")
+def has_bare_values(table: Columns, notes: list[str]) -> bool:
+    """Whether the tails are a property's values, of which the numbers are no ids: category 5 is not item 5."""
     if not closeness(table.name("tail"), "value"):
-        return tails
-    bare = pa.array(values.matching(tails, f"{values.NUMBER}|true|false|yes|no"))
-    distinct = tails.filter(bare).unique()
+        return False
+    distinct = table.cells("tail").unique()
+    distinct = distinct.filter(values.matching(distinct, BARE_VALUE))
     are_ids = pc.is_in(distinct, table.cells("head")).true_count >= 0.9 * len(distinct)
     if not len(distinct) or (are_ids and not closeness(table.name("head"), "item")):
-        return tails
+        return False
     notes.append(
         f"{table.sheet.name}: a number in {table.sheet.title(table.positions['tail'])} becomes relation=number, and "
         "so is no id. If they are ids, call that column tail."
     )
-    return pc.if_else(bare, pc.binary_join_element_wise(table.ids("relation"), tails, pa.scalar("=", TEXT)), tails)
+    return True
+
+
+def _with_relation_in_values(table: Columns) -> Column:
+    tails = table.ids("tail")
+    prefixed = pc.binary_join_element_wise(table.ids("relation"), tails, pa.scalar("=", TEXT))
+    return pc.if_else(pa.array(values.matching(tails, BARE_VALUE)), prefixed, tails)
 
 
 def _check_order(table: Columns) -> None:
@@ -109,7 +117,8 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
     if options.split_seed and not plan.holds_out:
         notes.append(UNUSED_SEED)
     entities, relations = Numbering(), Numbering()
-    blocks, labelled, flagged = [], False, options.column("label")
+    blocks: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+    labelled, flagged = False, options.column("label")
     for name, part in plan.tables.items():
         sheet = source.tables[name] = source.open(name, ("triples",), options)
         # Published sets often label only their held-out triples.
@@ -118,7 +127,9 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
         )
         table = source.take(name, "triples", replace(options, label_column=None) if lacks_flagged else options)
         labelled |= not lacks_flagged
-        rows, true = number_triples(table, entities, relations, options, notes)
+        if not blocks:  # The first table decides for all, or one value could become two entities.
+            bare_values = has_bare_values(table, notes)
+        rows, true = number_triples(table, entities, relations, bare_values, options, notes)
         blocks.append((rows, true, np.full(len(rows), part, np.int8)))
     if not labelled:
         options.refuse("label_column", because="no table of triples has that column")
