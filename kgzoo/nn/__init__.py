@@ -7,6 +7,7 @@ from kgzoo.importing import lazy_attributes
 if TYPE_CHECKING:
     from kgzoo.nn.complex import ComplExScorer
     from kgzoo.nn.convkb import ConvKB, TransEScorer
+    from kgzoo.nn.dot_product_scorer import DotProductScorer
     from kgzoo.nn.graph import PreparedGraph
     from kgzoo.nn.kbgat_conv import KBGATConv
     from kgzoo.nn.kbgat_encoder import KBGATEncoder
@@ -14,32 +15,39 @@ if TYPE_CHECKING:
     from kgzoo.nn.kgcn_conv import KGCNConv
     from kgzoo.nn.relation_summary import RelationSummary
     from kgzoo.nn.transr import TransR
+    from kgzoo.nn.triple_scorer import Part, TripleScorer
 
 __all__ = [
     "ComplExScorer",
     "ConvKB",
+    "DotProductScorer",
     "KBGATConv",
     "KBGATEncoder",
     "KGATConv",
     "KGCNConv",
+    "Part",
     "PreparedGraph",
     "RelationSummary",
     "TransEScorer",
     "TransR",
+    "TripleScorer",
 ]
 
 # Imported on first use, so that a model without a MessagePassing layer loads no PyG.
 _HOMES = {
     "ComplExScorer": "complex",
     "ConvKB": "convkb",
+    "DotProductScorer": "dot_product_scorer",
     "KBGATConv": "kbgat_conv",
     "KBGATEncoder": "kbgat_encoder",
     "KGATConv": "kgat_conv",
     "KGCNConv": "kgcn_conv",
+    "Part": "triple_scorer",
     "PreparedGraph": "graph",
     "RelationSummary": "relation_summary",
     "TransEScorer": "convkb",
     "TransR": "transr",
+    "TripleScorer": "triple_scorer",
 }
 __getattr__ = lazy_attributes(__name__, _HOMES)
 __dir__ = __all__.copy

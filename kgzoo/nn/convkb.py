@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from kgzoo.errors import KgzooError
-from kgzoo.nn.triple_scorer import Contest, Place, TripleScorer
+from kgzoo.nn.triple_scorer import Part, TripleScorer
 from kgzoo.ops import dropout
 from kgzoo.ops.convkb import Queries, score_chosen
 from kgzoo.ops.convkb_rank import Candidates, score_all
@@ -23,6 +23,10 @@ class _FilterScorer(TripleScorer):
     filters: Tensor
     weight: Tensor
 
+    def score(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
+        features = ((a * head + b * relation + c * tail + bias).relu() for a, b, c, bias in self.filters)
+        return torch.stack([(x * weight).sum(-1) for x, weight in zip(features, self.weight, strict=True)]).sum(0)
+
     def usual_parts(self) -> int:
         return 1 if self.channels % _PART_WIDTH else self.channels // _PART_WIDTH
 
@@ -34,9 +38,9 @@ class _FilterScorer(TripleScorer):
             parts.append(part)
         return parts
 
-    def _queries(self, place: Place, first: Tensor, second: Tensor) -> Queries:
+    def _queries(self, part: Part, first: Tensor, second: Tensor) -> Queries:
         keep = dropout(torch.ones_like(first), self.dropout, self.training)
-        return Queries(first, second, keep, self.filters[:, _COLUMNS[place]].to(keep.dtype), self.weight.to(keep.dtype))
+        return Queries(first, second, keep, self.filters[:, _COLUMNS[part]].to(keep.dtype), self.weight.to(keep.dtype))
 
     def _score_all(self, queries: Queries, candidates: Candidates) -> Tensor:
         return score_all(queries, candidates)
@@ -44,18 +48,18 @@ class _FilterScorer(TripleScorer):
     def _score_chosen(self, queries: Queries, candidates: Tensor, chosen: Tensor) -> Tensor:
         return score_chosen(queries, candidates.to(queries.first.dtype), chosen)
 
-    def _contrast(self, queries: Queries, candidates: Tensor, contest: Contest) -> tuple[Tensor, Tensor]:
-        pool, exact = candidates.detach().to(queries.first.dtype), contest.exact
-        rivals = positions = torch.arange(len(pool), device=pool.device)
-        if len(pool) > contest.pool:
-            rivals = torch.randperm(len(pool), device=pool.device)[: contest.pool].sort().values
-            positions = torch.full_like(positions, -1).index_copy_(0, rivals, positions[: contest.pool])
-            pool = pool.index_select(0, rivals)
-        drawn, log_weight = sample_negatives(queries, pool, positions[exact[:, 0]], contest.negatives)
-        drawn, log_weight = rivals[drawn], log_weight + math.log(len(candidates) / len(pool))
-        scores = self._score_chosen(queries, candidates, torch.cat([exact, drawn], 1))
-        own, sampled = scores.split([exact.size(1), contest.negatives], 1)
-        return own, sampled + log_weight.masked_fill((drawn[:, :, None] == exact[:, None]).any(2), -torch.inf)
+    def _softmax_terms(
+        self, queries: Queries, candidates: Tensor, exact: Tensor, pool: int, negatives: int
+    ) -> tuple[Tensor, Tensor]:
+        vectors = candidates.detach().to(queries.first.dtype)
+        sample = positions = torch.arange(len(vectors), device=vectors.device)
+        if len(vectors) > pool:
+            sample = torch.randperm(len(vectors), device=vectors.device)[:pool].sort().values
+            positions = torch.full_like(positions, -1).index_copy_(0, sample, positions[:pool])
+            vectors = vectors.index_select(0, sample)
+        drawn, log_weight = sample_negatives(queries, vectors, positions[exact[:, 0]], negatives)
+        log_weight = log_weight + math.log(len(candidates) / pool)
+        return self._weighted_terms(queries, candidates, exact, sample[drawn], log_weight)
 
 
 class ConvKB(_FilterScorer):

@@ -59,7 +59,7 @@ def extras(kind):
 
 def test_every_exported_layer_is_covered():
     exported = [getattr(kgzoo.nn, name) for name in dir(kgzoo.nn)]
-    assert {kind for kind in exported if issubclass(kind, MessagePassing)} == set(LAYERS)
+    assert {kind for kind in exported if isinstance(kind, type) and issubclass(kind, MessagePassing)} == set(LAYERS)
 
 
 @pytest.mark.parametrize("graph", AWKWARD)
