@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,13 @@ settings.register_profile(
     "seeded", derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    # PyKEEN makes its folders as it is imported, which may be before any fixture runs.
+    home = tempfile.TemporaryDirectory(prefix="pystow-")
+    config.add_cleanup(home.cleanup)
+    os.environ["PYSTOW_HOME"] = os.environ["PYSTOW_CONFIG_HOME"] = home.name
 
 
 @pytest.fixture(scope="session")
