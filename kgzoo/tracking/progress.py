@@ -1,61 +1,62 @@
-"""What a fit shows in the terminal, on standard error."""
+"""What a fit shows of its progress, on standard error."""
 
+import sys
+from contextlib import suppress
 from typing import Any
 
 from pytorch_lightning import Trainer
-from pytorch_lightning.callbacks import ProgressBar
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from pytorch_lightning.callbacks import TQDMProgressBar
+from pytorch_lightning.callbacks.progress.tqdm_progress import Tqdm
 
 _LINES_A_STAGE = 10
 
 
-class StageProgress(ProgressBar):
-    """One bar a stage in a terminal, and about ten lines a stage in a log."""
+class StageProgress(TQDMProgressBar):
+    """In a terminal, Lightning's bar, with a new one for each stage. In a log, about ten plain lines a stage."""
 
-    def on_train_start(self, trainer: Trainer, task: Any) -> None:
-        console = Console(stderr=True, quiet=not trainer.is_global_zero, highlight=False)
-        columns = [TextColumn("{task.description}"), BarColumn(20), MofNCompleteColumn(), TimeElapsedColumn()]
-        self.bars = Progress(*columns, TextColumn("{task.fields[figures]}"), console=console)
-        self.bars.disable = not console.is_terminal
-        self.bars.start()
-        self._stage: int | None = None
-        self._validated: tuple[int, str] | None = None
+    _last_validation = ""
 
-    def on_train_epoch_start(self, trainer: Trainer, task: Any) -> None:
-        schedule = task.schedule
-        if schedule.index != self._stage:
-            self._stage, self._length, self._done = schedule.index, schedule.length, schedule.epoch
-            self._validated = None
-            self._bar = self.bars.add_task(task.stage.name, total=self._length, completed=self._done, figures="")
-            self._steps_an_epoch = 0
-        self._steps = 0
+    def init_train_tqdm(self) -> Tqdm:
+        hidden = self.is_disabled or not sys.stderr.isatty()
+        return Tqdm(file=sys.stderr, disable=hidden, dynamic_ncols=True, bar_format=self.BAR_FORMAT)
 
-    def on_train_batch_end(self, *_args: Any, **_kwargs: Any) -> None:
-        self._steps += 1
-        if self._steps < self._steps_an_epoch:
-            self.bars.update(self._bar, completed=self._done + self._steps / self._steps_an_epoch)
+    def on_train_epoch_start(self, trainer: Trainer, *_: Any) -> None:
+        model: Any = trainer.lightning_module
+        self._epoch, self._length = model.schedule.epoch + 1, model.schedule.length
+        self._title = f"{model.stage.name}: epoch {self._epoch}/{self._length}"
+        if self._epoch == 1:
+            self._last_validation = ""
+            if self.train_progress_bar.n:
+                self.train_progress_bar.close()
+                self.train_progress_bar = self.init_train_tqdm()
+        self.train_progress_bar.set_description(self._title, refresh=False)
+        # The loader has no length, so the last epoch's stands in for it.
+        self.train_progress_bar.reset(total=self.train_progress_bar.n or None)
 
-    def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
-        row, self._done, self._steps_an_epoch = task.schedule.history[-1], self._done + 1, self._steps
-        if validated := _figures(row, "val/"):
-            self._validated = self._done, validated
-        elif self._validated:
-            validated = f"{self._validated[1]} (epoch {self._validated[0]})"
-        figures = f"{_figures(row, 'train/loss')}  {validated}".strip()
-        self.bars.update(self._bar, completed=self._done, figures=figures)
-        if self.bars.disable and figures and self._done % max(1, self._length // _LINES_A_STAGE) == 0:
-            self.bars.console.out(f"{row['stage']}: epoch {self._done}/{self._length}  {figures}")
-            self._validated = None  # A log keeps its lines, so it has each figure once.
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        self.train_progress_bar.update()  # The stock hook draws after every batch, which slows a fast model.
 
-    def teardown(self, *_args: Any, **_kwargs: Any) -> None:
-        if hasattr(self, "bars") and not self.bars.disable:
-            self.bars.stop()
+    def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:
+        row = model.schedule.history[-1]
+        if validation := _figures(row, "val/"):
+            self._last_validation = f"{validation} (epoch {self._epoch})"
+        figures = f"{_figures(row, 'train/loss')}  {validation or self._last_validation}".strip()
+        self.train_progress_bar.set_postfix_str(figures)
+        is_due = self._epoch % max(1, self._length // _LINES_A_STAGE) == 0
+        if self.is_enabled and self.train_progress_bar.disable and figures and is_due:
+            print(f"{self._title}  {figures}", file=sys.stderr)
+            self._last_validation = ""  # A log keeps its lines, so it has each figure once.
 
-    on_train_end = on_exception = teardown
+    def init_validation_tqdm(self) -> Tqdm:
+        return Tqdm(disable=True)  # Validation is one step.
 
-    def disable(self) -> None:
-        """Other processes than the first are silenced through their console."""
+    def on_validation_end(self, *_: Any) -> None:
+        """The stock hook would clear the figures."""
+
+    def on_exception(self, *_: Any) -> None:
+        """End the bar's line before the error is printed."""
+        with suppress(TypeError):  # There is no bar before training starts.
+            self.train_progress_bar.close()
 
 
 def _figures(row: dict[str, Any], prefix: str) -> str:
