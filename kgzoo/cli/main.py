@@ -5,12 +5,13 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from typing import Any
 
 from kgzoo.cli.printing import set_up_streams
 from kgzoo.errors import KgzooError
-from kgzoo.importing import imported
 from kgzoo.text import say
 
 # The module and function of each subcommand, and its line of help.
@@ -34,11 +35,8 @@ def main(arguments: list[str] | None = None) -> int:
     trains = module == "training"
     set_up_streams(outlast_reader=trains and own_process)
     try:
-        command = getattr(imported(f"kgzoo.cli.{module}"), function)
-        if own_process:
-            # Spares the collector the libraries' objects, which would cost half a second at the exit alone.
-            gc.freeze()
-            atexit.register(gc.freeze)
+        with _own_start_up() if own_process else nullcontext():
+            command = getattr(import_module(f"kgzoo.cli.{module}"), function)
         command(arguments[1:])
         sys.stdout.flush()
     except BrokenPipeError:
@@ -52,6 +50,21 @@ def main(arguments: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+@contextmanager
+def _own_start_up() -> Iterator[None]:
+    """Settings for the whole process, made around a command's imports. The library makes none of them."""
+    # Arrow's own allocator takes a quarter more memory, and keeps what it frees from NumPy and torch.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # The libraries make a million lasting objects. Scanning them would cost half a second at the exit alone.
+    gc.disable()
+    yield
+    gc.freeze()
+    atexit.register(gc.freeze)
+    # So that what a command imports later, such as torch for a query, starts no full collection.
+    gc.set_threshold(20_000)
+    gc.enable()
 
 
 def command_parser(name: str, formats: tuple[str, ...] = ("table", "csv", "json")) -> argparse.ArgumentParser:

@@ -3,6 +3,7 @@
 from kgzoo.cli.printing import print_figures
 from kgzoo.runs.config import FitConfig
 from kgzoo.runs.folder import CONFIG
+from kgzoo.runs.trainers import without_lightning_chatter
 from kgzoo.runs.training import Fit
 from kgzoo.text import say
 
@@ -10,7 +11,8 @@ from kgzoo.text import say
 def fit(arguments: list[str]) -> None:
     job = Fit(FitConfig(arguments), say)
     try:
-        run = job()
+        with without_lightning_chatter():
+            run = job()
     except (KeyboardInterrupt, SystemExit, OSError):
         if job.is_first and (job.folder.path / CONFIG).exists() and not job.folder.is_finished:
             say(f"Stopped early. To go on: kgzoo fit --resume {job.folder.path}")

@@ -1,12 +1,12 @@
 """Fetching a catalogue entry's files from their publisher."""
 
 import hashlib
-import sys
 from pathlib import Path
 from typing import Any
 
 from kgzoo.data.catalogue import Entry
 from kgzoo.errors import KgzooError
+from kgzoo.text import say
 
 TIMEOUT_SECONDS = 30
 # pooch waits 1, 2 and 3 seconds before them.
@@ -16,6 +16,8 @@ _ASK_AGAIN_LATER = (408, 429)
 
 def fetch(entry: Entry) -> Path:
     """The entry's folder, with every file in it. A file appears only once it is whole and its checksum is right."""
+    if entry.missing:
+        say(f"Downloading {entry.name} ({entry.credit})")
     for name in entry.missing:
         _download(entry, name)
     return entry.folder
@@ -35,8 +37,6 @@ def _download(entry: Entry, name: str) -> None:
     # Imported here, as it is slow to load and most runs have their files.
     import pooch
 
-    pooch.get_logger().setLevel("WARNING")
-    print(f"Downloading {entry.name}/{name} ({entry.credit})", file=sys.stderr)
     # Asked for unpacked, so that the progress bar's total is the file's size.
     downloader = pooch.HTTPDownloader(
         progressbar=True, timeout=TIMEOUT_SECONDS, headers={"Accept-Encoding": "identity"}, hooks={"response": _refused}

@@ -1,8 +1,7 @@
 """The one way in: from a name, a folder, files or DataFrames to indexed data."""
 
 import difflib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
@@ -28,18 +27,6 @@ DataSource: TypeAlias = str | PathLike | pd.DataFrame | Mapping[str, Any] | None
 GENERATORS = {"demo-films": films.generate, "demo-graph": graph.generate}
 
 
-@contextmanager
-def _system_allocator() -> Iterator[None]:
-    """Arrow's own takes a quarter more memory here, and keeps what it frees from NumPy and torch."""
-    before = pa.default_memory_pool()
-    pa.set_memory_pool(pa.system_memory_pool())
-    try:
-        yield
-    finally:
-        pa.system_memory_pool().release_unused()
-        pa.set_memory_pool(before)
-
-
 def load(source: DataSource = None, *, task: Task | None = None, **options: Any) -> Dataset:
     """Read, number and split data.
 
@@ -52,7 +39,6 @@ def load(source: DataSource = None, *, task: Task | None = None, **options: Any)
     return read(source, task=task, **options).held_out
 
 
-@_system_allocator()
 def read(source: DataSource = None, *, task: Task | None = None, **options: Any) -> Reading:
     """As `load`, and keeps what is needed to train on the held-out rows too."""
     known = [each.name for each in fields(DataOptions)]
@@ -76,6 +62,7 @@ def read(source: DataSource = None, *, task: Task | None = None, **options: Any)
         reading.held_out.notes.append(
             f"Not as published: {', '.join(altered)} in {entry.folder}. Remove a file to have it downloaded again."
         )
+    pa.default_memory_pool().release_unused()  # For NumPy and torch, which have other allocators.
     return reading
 
 

@@ -1,5 +1,6 @@
 """`kgzoo.fit`: the command `kgzoo fit`, from Python."""
 
+from contextlib import nullcontext
 from datetime import date
 from os import PathLike, fspath
 from pathlib import Path
@@ -13,6 +14,7 @@ from kgzoo.errors import KgzooError
 from kgzoo.runs.classes import import_path
 from kgzoo.runs.config import FitConfig
 from kgzoo.runs.run import Run
+from kgzoo.runs.trainers import without_lightning_chatter
 from kgzoo.runs.training import Fit
 from kgzoo.text import say
 
@@ -44,7 +46,7 @@ def fit(
         data: A catalogue name, a folder, a file, a DataFrame, or a dict of DataFrames by table name.
         data_options: The `--data.*` flags.
         trainer: The `--trainer.*` flags. Callbacks, loggers and strategies may be objects.
-        quiet: Print neither notes nor progress.
+        quiet: Print neither notes nor progress, and silence Lightning until the call returns.
         **settings: The `--model.*` flags, such as `epochs=10`.
     """
     if isinstance(model, type):
@@ -68,7 +70,9 @@ def fit(
         "trainer": ({"enable_progress_bar": False} if quiet else {}) | (trainer or {}),
     }
     parsed = FitConfig(flags, {name: value for name, value in overrides.items() if value not in (None, {})})
-    return Fit(parsed, (lambda _note: None) if quiet else say, None if by_name else data)()  # type: ignore[return-value]
+    job = Fit(parsed, (lambda _note: None) if quiet else say, None if by_name else data)
+    with without_lightning_chatter() if quiet else nullcontext():
+        return job()  # type: ignore[return-value]
 
 
 def _plain(value: Any) -> Any:

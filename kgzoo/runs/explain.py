@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from kgzoo.data.vocabulary import Vocabulary
-from kgzoo.importing import imported
 from kgzoo.runs.paths import AttentionGraph, Path
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ class Explanations:
 
     def __init__(self, run: Any, saved: dict[str, np.ndarray] | None = None) -> None:
         self.data, self.has_users = run.data, run.task == "recommendation"
-        saved = saved or imported("kgzoo.runs.final_arrays").attention(run.model)
+        saved = saved or import_module("kgzoo.runs.final_arrays").attention(run.model)
         edges = saved["sources"], saved["targets"], saved["relations"], saved["weights"]
         self.graph = AttentionGraph(*edges, len(self.data.relations) + self.has_users, int(saved["depth"][0]))
         self.entities = saved["entities"]

@@ -2,19 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.plugins import ClusterEnvironment
-from pytorch_lightning.plugins.environments import SLURMEnvironment
+from pytorch_lightning.plugins.environments import LightningEnvironment, MPIEnvironment, SLURMEnvironment
 
 from kgzoo.errors import KgzooError
 
 # Lightning leaves a job of this name alone. It is that of `srun --pty bash`, where one person types commands.
 _SHELL = "bash"
+_SLURM_ROOT = "kgzoo_logs"
 
 
 class SlurmTasks(ClusterEnvironment):
@@ -80,19 +79,7 @@ class SlurmTasks(ClusterEnvironment):
         """SLURM has set it."""
 
 
-@contextmanager
-def without_lightnings_slurm() -> Iterator[int]:
-    """Under SLURM, Lightning writes `hpc_ckpt` files and resumes from anyone's. Yields the number of srun's tasks."""
-    tasks, name = SlurmTasks.started(), os.environ.get("SLURM_JOB_NAME")
-    os.environ["SLURM_JOB_NAME"] = _SHELL
-    try:
-        yield tasks
-    finally:
-        del os.environ["SLURM_JOB_NAME"]
-        os.environ.update({} if name is None else {"SLURM_JOB_NAME": name})
-
-
-def placed(arguments: dict[str, Any], tasks: int) -> dict[str, Any]:
+def with_cluster(arguments: dict[str, Any]) -> dict[str, Any]:
     """A Trainer's arguments, with what `auto` means here and the processes that torchrun or srun has started."""
     arguments = dict(arguments)
     # Lightning would also pick Apple's MPS.
@@ -101,18 +88,29 @@ def placed(arguments: dict[str, Any], tasks: int) -> dict[str, Any]:
     clusters = [*arguments["plugins"], getattr(arguments["strategy"], "cluster_environment", None)]
     if any(isinstance(one, SLURMEnvironment) and one.auto_requeue for one in clusters):
         raise KgzooError("A requeued fit would not find its run. Leave out the SLURMEnvironment, and use --resume.")
+    if SLURMEnvironment.detect():
+        # Lightning would resume from an `hpc_ckpt` file that any job has left in the root folder.
+        arguments["default_root_dir"] = f"{arguments['default_root_dir'] or '.'}/{_SLURM_ROOT}"
     if "TORCHELASTIC_RUN_ID" in os.environ:
         local = int(os.environ["LOCAL_WORLD_SIZE"])
         return arguments | _started(arguments, "torchrun", local, int(os.environ["WORLD_SIZE"]) // local)
-    if tasks == 1:
+    cluster = _slurm_cluster()
+    if isinstance(cluster, SlurmTasks):
+        arguments |= _started(arguments, "srun", cluster.nodes[cluster.node_rank()], len(cluster.nodes))
+    if cluster is None or any(isinstance(one, ClusterEnvironment) for one in clusters):
         return arguments
-    cluster = SlurmTasks(tasks)
-    arguments |= _started(arguments, "srun", cluster.nodes[cluster.node_rank()], len(cluster.nodes))
-    if not any(isinstance(one, ClusterEnvironment) for one in clusters):
-        arguments["plugins"] = [*arguments["plugins"], cluster]
-        if arguments["accelerator"] != "cpu" and torch.cuda.device_count() == 1:
-            cluster.has_own_gpu, arguments["devices"] = True, 1
-    return arguments
+    if isinstance(cluster, SlurmTasks) and arguments["accelerator"] != "cpu" and torch.cuda.device_count() == 1:
+        cluster.has_own_gpu, arguments["devices"] = True, 1
+    return arguments | {"plugins": [*arguments["plugins"], cluster]}
+
+
+def _slurm_cluster() -> ClusterEnvironment | None:
+    """What replaces Lightning's SLURMEnvironment, which writes `hpc_ckpt` files and requeues. None outside SLURM."""
+    if SlurmTasks.detect():
+        return SlurmTasks(SlurmTasks.started())
+    if not SLURMEnvironment.detect():
+        return None
+    return MPIEnvironment() if MPIEnvironment.detect() else LightningEnvironment()
 
 
 def _started(given: dict[str, Any], launcher: str, local: int, nodes: int) -> dict[str, Any]:

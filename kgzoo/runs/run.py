@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
+from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,6 @@ import numpy as np
 from kgzoo.data import storage
 from kgzoo.errors import KgzooError
 from kgzoo.files import write_text
-from kgzoo.importing import imported
 from kgzoo.runs.explain import Explanations
 from kgzoo.runs.export import export
 from kgzoo.runs.figures import held_out_figures
@@ -81,7 +81,7 @@ class Run:
     @cached_property
     def model(self) -> Any:
         """The LightningModule, on the CPU. Move it with `run.model.to(device)`."""
-        return imported("kgzoo.runs.saving").restore_model(self.folder, self.data)
+        return import_module("kgzoo.runs.saving").restore_model(self.folder, self.data)
 
     def test(self) -> dict[str, float]:
         """Evaluate on the test split again. A refitted run returns the figures of its held-out fit."""

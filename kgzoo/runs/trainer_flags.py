@@ -81,6 +81,7 @@ def refuse_trainer(trainer: Trainer, arguments: dict[str, Any]) -> None:
     several = arguments["devices"] != 1 or arguments["num_nodes"] != 1
     if isinstance(strategy, SingleDeviceStrategy) and arguments["strategy"] != "auto" and several:
         raise KgzooError("A single-device strategy ignores the devices and nodes. Leave out --trainer.strategy.")
+    # DDPStrategy has no public way to read these two of its arguments.
     if getattr(strategy, "_start_method", "popen") != "popen":
         raise KgzooError(
             "Spawned or forked processes, as a notebook uses, hand back only weights. "

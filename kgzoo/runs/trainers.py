@@ -17,7 +17,7 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 from kgzoo.errors import KgzooError
 from kgzoo.runs.checkpoints import AtomicCheckpointIO
 from kgzoo.runs.config import FitConfig
-from kgzoo.runs.processes import placed, without_lightnings_slurm
+from kgzoo.runs.processes import with_cluster
 from kgzoo.runs.trainer_flags import refuse_flags, refuse_trainer
 from kgzoo.tasks.schedule import UntrainedWarning
 from kgzoo.tracking.progress import StageProgress
@@ -35,15 +35,14 @@ def new_trainer(config: FitConfig, *callbacks: Any, repeats: int | None = None, 
     """A Trainer with the config's flags. One that `repeats` so many epochs of an earlier fit stops for no limit."""
     refuse_flags(config.config.trainer)
     try:
-        with without_lightnings_slurm() as tasks:
-            arguments = config.trainer_arguments()
-            # A Trainer ties a strategy to itself, and a fit makes several Trainers.
-            arguments["strategy"] = copy.deepcopy(arguments["strategy"])
-            arguments |= {name: _listed(arguments[name]) for name in ("callbacks", "plugins")}
-            arguments = placed(arguments, tasks) | changes
-            if repeats is not None:
-                arguments |= _without_limits(arguments["callbacks"], repeats)
-            trainer = Trainer(**_with_our_parts(arguments, callbacks))
+        arguments = config.trainer_arguments()
+        # A Trainer ties a strategy to itself, and a fit makes several Trainers.
+        arguments["strategy"] = copy.deepcopy(arguments["strategy"])
+        arguments |= {name: _listed(arguments[name]) for name in ("callbacks", "plugins")}
+        arguments = with_cluster(arguments) | changes
+        if repeats is not None:
+            arguments |= _without_limits(arguments["callbacks"], repeats)
+        trainer = Trainer(**_with_our_parts(arguments, callbacks))
     except KgzooError:
         raise
     except (MisconfigurationException, ValueError, TypeError, ImportError, RuntimeError) as error:
@@ -88,6 +87,7 @@ def usual_signals() -> Iterator[None]:
 
 @contextmanager
 def without_lightning_chatter() -> Iterator[None]:
+    """Changes log levels and warning filters for the whole process, so it is for the CLI and `quiet=True` alone."""
     before = {name: logging.getLogger(name).level for name in _LOG_LEVELS}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", PossibleUserWarning)

@@ -19,11 +19,11 @@ from kgzoo.runs.classes import class_name
 from kgzoo.runs.config import FitConfig
 from kgzoo.runs.figures import held_out_figures, inherit_f1_threshold, last_breakdown
 from kgzoo.runs.folder import CHECKPOINT, CONFIG, DETAILS, FORMAT, MANIFEST, METRICS, MODEL, REPORT, STARTED, RunFolder
-from kgzoo.runs.processes import alone_on, first_seed, without_lightnings_slurm
+from kgzoo.runs.processes import alone_on, first_seed
 from kgzoo.runs.report import Report
 from kgzoo.runs.run import Run
 from kgzoo.runs.saving import save_model
-from kgzoo.runs.trainers import new_trainer, usual_signals, without_lightning_chatter
+from kgzoo.runs.trainers import new_trainer, usual_signals
 from kgzoo.tasks.base import Task
 from kgzoo.tasks.datamodule import KGDataModule
 from kgzoo.tracking.wandb_run import WandbRun
@@ -54,18 +54,17 @@ class Fit:
             self._require_as_finished()
             self.say(f"{self.folder.path} has already finished.")
             return Run(self.folder.path)
-        with without_lightning_chatter():
-            model = self.parsed.new_model()
-            strategy = new_trainer(self.parsed).strategy
-            self.is_first, self.device = strategy.is_global_zero, strategy.root_device
-            if self.is_first and not self.options.resume:
-                self.folder.require_unused()
-            seed_everything(self.options.seed_everything, verbose=False)
-            self.reading = self._read(model)
-            model.attach(self.reading.held_out)
-            self._open_folder(model.data)
-            with self._tracked():
-                run = self._save(*self._train_and_measure(model))
+        model = self.parsed.new_model()
+        strategy = new_trainer(self.parsed).strategy
+        self.is_first, self.device = strategy.is_global_zero, strategy.root_device
+        if self.is_first and not self.options.resume:
+            self.folder.require_unused()
+        seed_everything(self.options.seed_everything, verbose=False)
+        self.reading = self._read(model)
+        model.attach(self.reading.held_out)
+        self._open_folder(model.data)
+        with self._tracked():
+            run = self._save(*self._train_and_measure(model))
         if self.divergence and run:
             raise KgzooError(f"{self.divergence} The best weights before that are saved in {self.folder.path}.")
         return run
@@ -223,7 +222,7 @@ class Fit:
         # The schedule goes first, since the others read what it has recorded.
         trainer = new_trainer(self.parsed, model.schedule, *callbacks, last, repeats=repeats, **changes)
         try:
-            with usual_signals(), without_lightnings_slurm():
+            with usual_signals():
                 self._take_first_seed(trainer, model)
                 trainer.fit(model, KGDataModule(model.data), ckpt_path=resume_from, weights_only=True)
         except DivergedError as error:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -29,23 +29,23 @@ class WandbRun(Callback):
         if self.mode == "disabled":
             return
         online = self.mode == "online"
-        if not online:
-            os.environ["WANDB_ERROR_REPORTING"] = "false"
         import wandb
 
         earlier = _earlier_id(folder)
+        settings = wandb.Settings(silent=not online, console="off", disable_git=True, x_disable_stats=not online)
         try:
-            self.run = wandb.init(
-                mode=self.mode,  # type: ignore[arg-type]
-                project=self.project,
-                name=folder.resolve().name,
-                id=earlier,
-                resume="allow" if earlier and online else None,
-                dir=folder,
-                config=self.config,
-                settings=wandb.Settings(silent=not online, console="off", disable_git=True, x_disable_stats=not online),
-                reinit="create_new",
-            )
+            with nullcontext() if online else _without_error_reports():
+                self.run = wandb.init(
+                    mode=self.mode,  # type: ignore[arg-type]
+                    project=self.project,
+                    name=folder.resolve().name,
+                    id=earlier,
+                    resume="allow" if earlier and online else None,
+                    dir=folder,
+                    config=self.config,
+                    settings=settings,
+                    reinit="create_new",
+                )
         except wandb.Error as error:
             raise KgzooError(f"W&B could not start: {error} To go on without it, use --wandb disabled.") from error
         self.run.define_metric("epoch", hidden=True)
@@ -123,6 +123,21 @@ def require_login(alternative: str) -> None:
             "W&B has no API key, or is switched off by WANDB_MODE or `wandb offline`. "
             f"Run `wandb login` or set WANDB_API_KEY, or {alternative}."
         )
+
+
+@contextmanager
+def _without_error_reports() -> Iterator[None]:
+    """W&B has only this variable for it, which `wandb.init` reads as it starts W&B's service and its recorder."""
+    name = "WANDB_ERROR_REPORTING"
+    before = os.environ.get(name)
+    os.environ[name] = "false"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = before
 
 
 def _earlier_id(folder: Path) -> str | None:

@@ -130,8 +130,11 @@ def test_the_environment_can_switch_logging_off_but_never_on(fit, server, monkey
     assert not server.init.called
     monkeypatch.setenv("WANDB_MODE", "online")
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "true")
+    reporting = []
+    server.init.side_effect = lambda **_: reporting.append(os.environ["WANDB_ERROR_REPORTING"]) or mock.DEFAULT
     fit("Popularity", clubs(), wandb=None)
-    assert (server.init.call_args.kwargs["mode"], os.environ["WANDB_ERROR_REPORTING"]) == ("offline", "false")
+    assert (server.init.call_args.kwargs["mode"], reporting) == ("offline", ["false"])
+    assert os.environ["WANDB_ERROR_REPORTING"] == "true"
     assert not server.login.called
 
 
