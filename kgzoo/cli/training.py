@@ -1,5 +1,6 @@
 """`kgzoo fit`."""
 
+from kgzoo.allocator import keep_freed_memory
 from kgzoo.cli.printing import print_figures
 from kgzoo.runs.config import FitConfig
 from kgzoo.runs.folder import CONFIG
@@ -11,7 +12,7 @@ from kgzoo.text import say
 def fit(arguments: list[str]) -> None:
     job = Fit(FitConfig(arguments), say)
     try:
-        with without_lightning_chatter():
+        with without_lightning_chatter(), keep_freed_memory():
             run = job()
     except (KeyboardInterrupt, SystemExit, OSError):
         if job.is_first and (job.folder.path / CONFIG).exists() and not job.folder.is_finished:

@@ -10,7 +10,7 @@ from kgzoo.nn.graph import PreparedGraph
 from kgzoo.nn.kgat_conv import KGATConv
 from kgzoo.nn.relational_conv import SLOPE
 from kgzoo.ops import Adjacency, aggregate, in_row_blocks
-from kgzoo.ops.bi_interaction import NodeSet, bi_interaction, suits_kernels
+from kgzoo.ops.dispatch import find_kernel, fits_vectors
 
 # Cutting out a block costs about as much as propagating over five times its edges.
 _LARGEST_BLOCK = 0.2
@@ -27,9 +27,9 @@ def propagate_to(
     """
     if not layers:
         return [x.index_select(0, nodes)]
-    edges, matrices = graph.adjacency, [layer.lin.weight for layer in layers]
-    if neighbours is None and all(map(_is_plain, layers)) and suits_kernels(edges, x, matrices):
-        return _fused(layers, x, edges, nodes)
+    edges = graph.adjacency
+    if neighbours is None and (fused := _fused(layers, x, edges, nodes)):
+        return fused
     if neighbours is not None or edges.degrees[nodes].sum() < _LARGEST_BLOCK * edges.num_edges:
         block = graph.block(nodes, neighbours)
         features = propagate_to(layers[:-1], x, graph, block.nodes, neighbours)
@@ -44,7 +44,7 @@ def propagate_to(
 
 
 def _is_plain(layer: KGATConv) -> bool:
-    """Whether `bi_interaction` does all that the layer would."""
+    """Whether the `bi_interaction` kernel does all that the layer would."""
     if type(layer) is not KGATConv or layer.takes_readable_path or any(map(_has_hooks, layer.modules())):
         return False
     return layer.aggregator == "bi-interaction" and layer.lin.bias is not None and layer.dropout < 1
@@ -54,15 +54,18 @@ def _has_hooks(module: torch.nn.Module) -> bool:
     return any((module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks))
 
 
-def _fused(layers: Sequence[KGATConv], x: Tensor, edges: Adjacency, nodes: Tensor) -> list[Tensor]:
-    needed = [NodeSet.of(len(x), nodes)]
-    for _ in layers[1:]:
-        needed.insert(0, needed[0].with_neighbours(edges))
-    features = []
-    for layer, sources, targets in zip(layers, [NodeSet.every(len(x)), *needed], needed, strict=False):
-        maps: Any = layer.lin, layer.lin_product
-        weights, biases = torch.stack([lin.weight for lin in maps]), torch.stack([lin.bias for lin in maps])
-        dropout = layer.dropout if layer.training else 0.0
-        x, own = bi_interaction(edges, x, sources, targets, nodes, weights, biases, SLOPE, dropout)
-        features.append(own)
-    return [*features, x.index_select(0, needed[-1].rows(nodes))]
+def _fused(layers: Sequence[KGATConv], x: Tensor, edges: Adjacency, nodes: Tensor) -> list[Tensor] | None:
+    """`propagate_to` by the CPU's kernel, or `None` where that does not apply."""
+    if edges.weight is None or edges.weight.requires_grad or not all(map(_is_plain, layers)):
+        return None
+    tensors = x, *(layer.lin.weight.T for layer in layers)
+    if not fits_vectors(*tensors):
+        return None
+    kernel = find_kernel("bi_interaction", edges.num_edges * x.size(1), edges.weight, *tensors)
+    return kernel.propagate_to(edges, x, nodes, list(map(_parameters, layers)), SLOPE) if kernel else None
+
+
+def _parameters(layer: KGATConv) -> tuple[Tensor, Tensor, float]:
+    maps: Any = layer.lin, layer.lin_product
+    weights, biases = torch.stack([lin.weight for lin in maps]), torch.stack([lin.bias for lin in maps])
+    return weights, biases, layer.dropout if layer.training else 0.0

@@ -147,7 +147,7 @@ class RelationSummary:
     def _kernel_powers(self, users: Tensor, user_rows: Tensor, targets: Tensor) -> Tensor | None:
         """exp of the logits, if the kernels can serve these pairs."""
         if torch.is_autocast_enabled("cpu") or not suits_kernel(
-            users, self.means, work=targets.numel() * users.size(1)
+            users, self.means, work=targets.numel() * users.size(1), name="pair_scores"
         ):
             return None
         # The kernels check no index, so torch is left to name a wrong one.

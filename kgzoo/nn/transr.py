@@ -1,6 +1,7 @@
 """TransR, and the attention that KGAT derives from it."""
 
 from collections.abc import Iterator
+from types import ModuleType
 
 import torch
 from torch import Tensor, nn
@@ -9,9 +10,9 @@ from kgzoo.errors import KgzooError
 from kgzoo.nn.graph import PreparedGraph
 from kgzoo.nn.indices import as_indices, index_bound
 from kgzoo.ops import edge_dot
-from kgzoo.ops import transr as fused
 from kgzoo.ops.adjacency import inverse_permutation
 from kgzoo.ops.dense import block_rows
+from kgzoo.ops.dispatch import find_kernel, fits_vectors
 
 
 class TransR(nn.Module):
@@ -60,12 +61,16 @@ class TransR(nn.Module):
         if relation.dim() != 1 or ends.shape != (len(relation), 3):
             shapes = f"{list(ends.shape)} and {list(relation.shape)}"
             raise KgzooError(f"ends and relation must have the shapes [triples, 3] and [triples], not {shapes}.")
-        if fused.suits_loss_kernel(x, self.projection):
+        if kernel := self._kernel("transr_loss", x):
             index_bound("ends", ends, len(x), "rows of x")
             index_bound("relation", relation, len(self.relation), "relations")
-            return fused.mean_loss(x, ends, relation, self._projection_of_each(), self.relation)
+            return kernel.mean_loss(x, ends, relation, self._projection_of_each(), self.relation)
         head, tail, false_tail = x.index_select(0, ends.T.flatten()).chunk(3)
         return self.loss(head, relation, tail, false_tail).mean()
+
+    def _kernel(self, name: str, *tables: Tensor) -> ModuleType | None:
+        tensors = *tables, self.projection.mT
+        return find_kernel(name, tables[0].numel(), *tensors) if fits_vectors(*tensors) else None
 
     def _check_table(self, name: str, x: Tensor, rows: int) -> None:
         if x.shape != (rows, self.projection.size(2)):
@@ -97,9 +102,9 @@ class TransR(nn.Module):
         groups, pairs = graph.groups, graph.groups.adjacency
         if not pairs.num_edges:
             return x_source[:0, 0]
-        if fused.suits_logits_kernel(x_target, x_source, self.projection):
+        if not torch.is_grad_enabled() and (kernel := self._kernel("transr_attention", x_target, x_source)):
             parts = x_target, x_source, self._projection_of_each(), self.relation
-            by_pair = fused.attention_logits(pairs, groups.targets, groups.relations, *parts)
+            by_pair = kernel.attention_logits(pairs, groups.targets, groups.relations, *parts)
             return by_pair.index_select(0, groups.places)
         # tanh(z) = 2 σ(2z) − 1, and a sigmoid takes a quarter of the time. The constants go into the two products.
         doubled = 2 * self._projection_of_each()

@@ -11,11 +11,10 @@ from kgzoo.nn.graph import PreparedGraph
 from kgzoo.nn.kgcn_conv import KGCNConv
 from kgzoo.nn.relation_summary import RelationSummary
 from kgzoo.ops import Adjacency, edge_softmax, edge_sum
-from kgzoo.ops.dispatch import fits_kernels
-from kgzoo.ops.label_walk import UNLABELLED, walk_labels
+from kgzoo.ops.dispatch import find_kernel
 
 MOST_EDGES = 2**25
-KERNEL_FROM = 2**13
+UNLABELLED = 0.5
 
 
 def features_for_pairs(
@@ -75,8 +74,10 @@ def propagate_labels(
         hops: Number of steps.
         neighbours: Each node reads this many random edges. By default it reads all.
     """
-    if neighbours is not None and fits_kernels(logits) and KERNEL_FROM <= len(items) * neighbours**hops <= MOST_EDGES:
-        return walk_labels(graph.adjacency, graph.edge_type, chosen, logits, users, items, hops, neighbours)
+    paths = len(items) * (neighbours or 0) ** hops
+    if neighbours is not None and paths <= MOST_EDGES and (kernel := find_kernel("label_walk", paths, logits)):
+        walk = graph.adjacency, graph.edge_type, chosen, logits, users, items, hops, neighbours
+        return kernel.walk_labels(*walk, UNLABELLED)
     keys = chosen.targets * graph.size[0] + chosen.sources
 
     def reaching(queries: Tensor, nodes: Tensor, hops: int) -> Tensor:

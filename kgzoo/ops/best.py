@@ -6,15 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgzoo.ops.dispatch import on_cpu
+from kgzoo.ops.dispatch import find_kernel
 
-# Below this many scores, loading the kernel takes longer than it saves in a whole fit.
-KERNEL_FROM = 2**20
 _LONGEST_LIST = 128
 
 
 def suits_kernel(device: torch.device, scores: int, k: int) -> bool:
-    return on_cpu(torch.empty(0, device=device)) and scores >= KERNEL_FROM and k <= _LONGEST_LIST
+    return k <= _LONGEST_LIST and bool(find_kernel("top_k", scores, torch.empty(0, dtype=torch.float32, device=device)))
 
 
 def best_columns(
@@ -25,7 +23,7 @@ def best_columns(
     `masked` holds rising rows and their columns. Equal scores keep their order, and -1 fills a short list.
     Also returns a number for each row that is finite only if all its scores are.
     """
-    from kgzoo.ops.best_kernels import LOWEST, merge_best
+    from kgzoo.ops.cpu.top_k import LOWEST, merge_best
 
     values, columns = np.full((rows, k), LOWEST, np.float32), np.full((rows, k), -1)
     ptr, faults, first = np.searchsorted(masked[0], np.arange(rows + 1)), np.zeros(rows, np.float32), 0

@@ -1,27 +1,12 @@
-"""Exact ConvKB scores of every candidate, in O(width · (candidates + filters · log candidates)) a query.
-
-For a fixed query the score is a sum over coordinates of a piecewise-linear function of the candidate's value, with one
-breakpoint per filter. So each coordinate of the candidates is sorted once, and a query walks it segment by segment.
-"""
+"""Exact ConvKB scores of every candidate."""
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
 from kgzoo.ops.chunks import in_chunks
-from kgzoo.ops.convkb import Queries, score_chosen
-from kgzoo.ops.dispatch import fits_kernels
-from kgzoo.ops.kernels import kernel, prefetch
-from kgzoo.ops.simd import LANES, accumulate, load, splat
-
-# Queries that walk together, one in each lane.
-_GROUP = 64
-# Below this many queries × filters, scoring each candidate directly costs less than one walk.
-_WORTH_A_WALK = 24
-# Small tiles of candidates keep their sums in cache, but each tile pays for all breakpoints again.
-_TILE_A_FILTER = 512
-_AHEAD = 12
+from kgzoo.ops.convkb import Queries
+from kgzoo.ops.dispatch import find_kernel
 
 
 class Candidates:
@@ -29,140 +14,26 @@ class Candidates:
 
     def __init__(self, vectors: Tensor) -> None:
         self.vectors = vectors
-        self._sorted: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
-
-    def sorted_tiles(self, size: int) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each run of about `size` candidates: each coordinate's values in rising order, and whose they are."""
-        if size not in self._sorted:
-            tiles = self.vectors.detach().tensor_split(max(1, round(len(self.vectors) / size)))
-            self._sorted[size] = [_sort_rows(tile.T.float().contiguous().numpy()) for tile in tiles]
-        return self._sorted[size]
-
-
-def _sort_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    # Sorting one integer a value, its rank-preserving bits above its index, is several times faster than argsort.
-    bits = rows.view(np.int32)
-    keys = (bits ^ ((bits >> 31) & 0x7FFFFFFF)).astype(np.int64)
-    keys <<= 32
-    keys |= np.arange(rows.shape[1])
-    keys.sort(axis=1)
-    order = keys.astype(np.int32)
-    return np.take_along_axis(rows, order, 1), order
+        self.sorted_tiles: dict[int, list[tuple[np.ndarray, np.ndarray]]] = {}
+        """What the `convkb_walk` kernel keeps, by the size of its tiles."""
 
 
 def score_all(queries: Queries, candidates: Candidates) -> Tensor:
     """The score of every candidate for every query: [queries, candidates]."""
     vectors, count = candidates.vectors.to(queries.first.dtype), len(queries.first)
-    if not fits_kernels(*queries, vectors):
-
-        def score_rows(rows: slice) -> Tensor:
-            some = queries.rows(rows)
-            each = len(some.first) * queries.weight.numel()
-            return in_chunks(
-                len(vectors), each, vectors.device, lambda part: some.dense_scores(vectors[None, part]).sum(2), dim=1
-            )
-
-        return in_chunks(count, len(vectors) * queries.weight.numel(), vectors.device, score_rows)
     needs_gradient = torch.is_grad_enabled() and any(part.requires_grad for part in (*queries, vectors))
+    walk = None if needs_gradient else find_kernel("convkb_walk", count * len(queries.filters), *queries, vectors)
     # The walk would turn a value that is not finite into a plausible score.
-    if needs_gradient or count * len(queries.filters) < _WORTH_A_WALK or not all(p.isfinite().all() for p in queries):
-        return score_chosen(queries, vectors, torch.arange(len(vectors)).expand(count, -1))
-    scores, done = torch.empty(count, len(vectors), dtype=torch.float32), 0
-    for values, order in candidates.sorted_tiles(_TILE_A_FILTER * max(4, len(queries.filters))):
-        _walk(*(part.contiguous() for part in queries), values, order, done, scores)
-        done += values.shape[1]
-    return scores
+    if walk and all(part.isfinite().all() for part in queries):
+        return walk.score_all(queries, candidates)
+    if kernel := find_kernel("convkb_chosen", count * len(vectors), *queries, vectors):
+        return kernel.score_chosen(queries, vectors, torch.arange(len(vectors)).expand(count, -1))
 
+    def score_rows(rows: slice) -> Tensor:
+        some = queries.rows(rows)
+        each = len(some.first) * queries.weight.numel()
+        return in_chunks(
+            len(vectors), each, vectors.device, lambda part: some.dense_scores(vectors[None, part]).sum(2), dim=1
+        )
 
-@kernel
-def _walk(
-    first: np.ndarray,
-    second: np.ndarray,
-    keep: np.ndarray,
-    filters: np.ndarray,
-    weight: np.ndarray,
-    values: np.ndarray,
-    order: np.ndarray,
-    first_column: int,
-    scores: np.ndarray,
-) -> None:
-    count, width = weight.shape
-    queries, candidates = len(scores), values.shape[1]
-    for group in prange((queries + _GROUP - 1) // _GROUP):
-        start = group * _GROUP
-        members = min(_GROUP, queries - start)
-        lanes = 1 if members == 1 else (members + LANES - 1) // LANES * LANES
-        # Rows start on a cache line, or each would touch one more.
-        space = np.zeros(candidates * lanes + LANES, np.float32)
-        sums = space[-(np.int64(space.ctypes.data) // 4) % LANES :]
-        # Per lane, the current segment. Float64 keeps rounding from piling up over the breakpoints.
-        slope, intercept, active = np.zeros(lanes), np.zeros(lanes), np.zeros(lanes, np.int64)
-        slope32, intercept32 = np.zeros(lanes, np.float32), np.zeros(lanes, np.float32)
-        known, corners = np.empty(members * count, np.float32), np.empty(members * count, np.float32)
-        position = np.empty(members * count, np.int32)
-        # The breakpoints that fall just before each sorted candidate, as linked lists.
-        latest, earlier = np.empty(candidates + 1, np.int32), np.empty(members * count, np.int32)
-        for d in range(width):
-            column, owners = values[d], order[d]
-            for f in range(count):
-                a, b, c, bias = filters[f, 0], filters[f, 1], filters[f, 2], filters[f, 3]
-                for lane in range(members):
-                    u = a * first[start + lane, d] + b * second[start + lane, d] + bias
-                    known[f * members + lane] = u
-                    corners[f * members + lane] = -u / c if c != 0 else np.inf
-            # All binary searches advance together, so that none waits for its own last load.
-            position[:] = 0
-            remaining = candidates
-            while remaining > 0:
-                half = (remaining + 1) // 2
-                for event in range(len(position)):
-                    probe = np.uint32(position[event] + half - 1)
-                    position[event] += half * (column[probe] < corners[event])
-                remaining -= half
-            latest.fill(-1)
-            slope[:], intercept[:], active[:] = 0, 0, 0
-            for f in range(count):
-                c = filters[f, 2]
-                for lane in range(members):
-                    event = f * members + lane
-                    if c < 0 or (c == 0 and known[event] > 0):
-                        w = np.float64(weight[f, d]) * keep[start + lane, d]
-                        slope[lane] += w * c
-                        intercept[lane] += w * known[event]
-                        active[lane] += 1
-                    if c != 0:
-                        earlier[event], latest[position[event]] = latest[position[event]], f * _GROUP + lane
-            for lane in range(members):
-                slope32[lane], intercept32[lane] = slope[lane], intercept[lane]
-
-            rank, end = np.uint64(0), np.uint64(candidates)
-            while rank < end:
-                link = latest[rank]
-                while link >= 0:
-                    f, lane = link // _GROUP, link % _GROUP
-                    event, c = f * members + lane, filters[f, 2]
-                    turn = 1 if c > 0 else -1
-                    w = np.float64(weight[f, d]) * keep[start + lane, d] * turn
-                    active[lane] += turn
-                    # Exactly zero where no filter is active, so that ConvKB's many true ties stay ties.
-                    alive = active[lane] > 0
-                    slope[lane] = (slope[lane] + w * c) * alive
-                    intercept[lane] = (intercept[lane] + w * known[event]) * alive
-                    slope32[lane], intercept32[lane] = slope[lane], intercept[lane]
-                    link = earlier[event]
-                if lanes == 1:  # A lone query's sums fit in the nearest cache, which beats filling a vector.
-                    rise, level, latest[rank] = slope32[0], intercept32[0], -1
-                    while rank < end and latest[rank] < 0:
-                        sums[np.uint32(owners[rank])] += rise * column[rank] + level
-                        rank += np.uint64(1)
-                else:
-                    t, row = splat(column[rank]), owners[rank] * lanes
-                    ahead = owners[min(np.int64(rank) + _AHEAD, candidates - 1)] * lanes
-                    for lane in range(0, lanes, LANES):
-                        prefetch(sums, ahead + lane)
-                        accumulate(sums, row + lane, load(slope32, lane) * t + load(intercept32, lane))
-                    rank += np.uint64(1)
-        for block in range(0, candidates, LANES):
-            for lane in range(members):
-                for n in range(block, min(block + LANES, candidates)):
-                    scores[start + lane, first_column + n] = sums[n * lanes + lane]
+    return in_chunks(count, len(vectors) * queries.weight.numel(), vectors.device, score_rows)

@@ -1,29 +1,117 @@
-"""The choice between a CPU kernel and torch's own operators, which run on every device."""
+"""The choice between an operation's torch form, which runs on every device, and its kernel in `kgzoo.ops.cpu`.
+
+The switches here hold for the thread or task that sets them. On the CPU, autograd runs in the thread that calls
+`backward`, so a switch also holds for a backward pass that starts inside it.
+"""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from importlib import import_module
+from types import ModuleType
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-_cpu_paths = True
+from kgzoo.errors import unknown_name
+
+LANES = 16
+"""The float32 numbers in one of the kernels' vectors."""
+
+# Each kernel's name, which is also its module's, and the least work that repays loading numba in a whole fit.
+KERNELS = {
+    "adam": 0,
+    "attention_weights": 2**14,  # edges
+    "attention_messages": 2**14,  # edges
+    "bi_interaction": 2**22,  # edges × width
+    "complex": 2**16,  # rows × width
+    "convkb_chosen": 0,
+    "convkb_sample": 0,
+    "convkb_walk": 24,  # queries × filters; below that `convkb_chosen` is faster
+    "edge_dot": 2**20,  # edges × width
+    "edge_softmax": 2**16,  # edges
+    "label_walk": 2**13,  # sampled paths
+    "pair_scores": 2**16,  # pairs × width
+    "softmax_loss": 2**20,  # scores
+    "tanh": 2**16,  # pairs × width
+    "top_k": 2**20,  # scores
+    "transr_attention": 2**19,  # nodes × width
+    "transr_loss": 2**21,  # nodes × width
+    "unit_rows": 2**16,  # rows × width
+}
+
+
+class _Switches(NamedTuple):
+    portable: bool = False
+    off: frozenset[str] = frozenset()
+    forced: bool = False
+    records: tuple[set[str], ...] = ()
+
+
+_switches = ContextVar("kgzoo_kernels", default=_Switches())  # noqa: B039
+
+
+def find_kernel(name: str, size: int, *tensors: Tensor) -> ModuleType | None:
+    """The module of the named kernel if it may do this much work on these tensors, or `None` for the torch form."""
+    if not fits_kernels(*tensors):
+        return None
+    switches = _switches.get()
+    if name in switches.off or (size < KERNELS[name] and not switches.forced):
+        return None
+    return import_module(f"kgzoo.ops.cpu.{name}")
 
 
 def on_cpu(*tensors: Tensor) -> bool:
     """Whether a path made for the CPU may be taken."""
-    return _cpu_paths and not torch.compiler.is_compiling() and all(tensor.is_cpu for tensor in tensors)
+    return not torch.compiler.is_compiling() and not _switches.get().portable and all(each.is_cpu for each in tensors)
 
 
 def fits_kernels(*tensors: Tensor) -> bool:
+    """What every kernel needs: float32 on the CPU."""
     return on_cpu(*tensors) and all(tensor.dtype == torch.float32 for tensor in tensors)
 
 
-@contextmanager
-def portable() -> Iterator[None]:
+def fits_vectors(*tensors: Tensor) -> bool:
+    """What the kernels that multiply matrices also need: rows of whole vectors, and no autocast."""
+    return all(tensor.size(-1) % LANES == 0 for tensor in tensors) and not torch.is_autocast_enabled("cpu")
+
+
+def portable() -> AbstractContextManager[None]:
     """Run on the CPU just the code that a GPU runs."""
-    global _cpu_paths
-    before, _cpu_paths = _cpu_paths, False
+    return _switched(portable=True)
+
+
+def disabled(*names: str) -> AbstractContextManager[None]:
+    """Use the torch forms in place of the named kernels."""
+    for name in names:
+        if name not in KERNELS:
+            raise unknown_name("kernel", name, list(KERNELS))
+    return _switched(off=_switches.get().off | set(names))
+
+
+def forced() -> AbstractContextManager[None]:
+    """Use the kernels that are not switched off for work of any size."""
+    return _switched(forced=True)
+
+
+@contextmanager
+def recording() -> Iterator[set[str]]:
+    """Yields a set that collects the names of the kernels that run."""
+    names: set[str] = set()
+    with _switched(records=(*_switches.get().records, names)):
+        yield names
+
+
+def note_launch(name: str) -> None:
+    for names in _switches.get().records:
+        names.add(name)
+
+
+@contextmanager
+def _switched(**changes: object) -> Iterator[None]:
+    token = _switches.set(_switches.get()._replace(**changes))  # type: ignore[arg-type]
     try:
         yield
     finally:
-        _cpu_paths = before
+        _switches.reset(token)

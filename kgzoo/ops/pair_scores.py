@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from kgzoo.ops.adjacency import sort_keys
-from kgzoo.ops.planning import pad_width
+from kgzoo.ops.cpu.buffers import pad_width
 
 
 class Pairs(NamedTuple):
@@ -48,7 +48,7 @@ def one_user_scorer(
     ptr: np.ndarray, relations: np.ndarray, counts: np.ndarray, values: np.ndarray
 ) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """`mixture_scores` of all targets as a function of one user's powers and vector. Each slot has its own values."""
-    from kgzoo.ops.pair_kernels import score_forward
+    from kgzoo.ops.cpu.pair_scores import score_forward
 
     targets, width = len(ptr) - 1, values.shape[1]
     values = pad_width(torch.from_numpy(values)).numpy()
@@ -81,7 +81,7 @@ def _summed(copies: list[Tensor]) -> list[Tensor]:
 class _Mixtures(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, pairs: Pairs, added: Tensor, powers: Tensor, values: Tensor) -> Tensor:
-        from kgzoo.ops.pair_kernels import mix_forward
+        from kgzoo.ops.cpu.pair_scores import mix_forward
 
         order, _ = sort_keys(pairs.targets.flatten(), len(pairs.ptr) - 1)
         ctx.count, ctx.fixed = len(order), [*_for_kernels(pairs), added, order]
@@ -93,7 +93,7 @@ class _Mixtures(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        from kgzoo.ops.pair_kernels import mix_backward
+        from kgzoo.ops.cpu.pair_scores import mix_backward
 
         grads = _copies(ctx.count, tables := ctx.saved_tensors)
         mix_backward(*ctx.fixed, *tables, grad.contiguous(), *grads)
@@ -103,7 +103,7 @@ class _Mixtures(torch.autograd.Function):
 class _Scores(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, pairs: Pairs, *tables: Tensor) -> tuple[Tensor, Tensor]:
-        from kgzoo.ops.pair_kernels import score_forward
+        from kgzoo.ops.cpu.pair_scores import score_forward
 
         ctx.count, ctx.fixed = pairs.targets.numel(), _for_kernels(pairs)
         ctx.save_for_backward(*tables)
@@ -114,7 +114,7 @@ class _Scores(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, scores_grad: Tensor, squares_grad: Tensor) -> tuple[Tensor | None, ...]:
-        from kgzoo.ops.pair_kernels import score_backward
+        from kgzoo.ops.cpu.pair_scores import score_backward
 
         grads = _copies(ctx.count, tables := ctx.saved_tensors)
         score_backward(*ctx.fixed, *tables, scores_grad.contiguous(), squares_grad.contiguous(), *grads)

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from kgzoo.ops.adjacency import Adjacency, inverse_permutation, offsets
-from kgzoo.ops.dispatch import fits_kernels, on_cpu
-from kgzoo.ops.planning import LANES
+from kgzoo.ops.dispatch import on_cpu
 
 _CPU_BLOCK, _GPU_BLOCK = 2**19, 2**26
 _KEPT_FOR_BACKWARD = 2**26
@@ -18,59 +17,50 @@ _KEPT_FOR_BACKWARD = 2**26
 EXCLUDED = -1e4
 # Lower exponents would give denormal numbers, which slow every product that reads them.
 FLOOR = -50.0
-KERNEL_FROM = 2**20
 _FEWEST_ROWS = 32
 _Blocks = list[tuple[slice, Tensor | None]]
 
 
-def log_sum_exp_products(left: Tensor, right: Tensor, excluded: Adjacency, shares: int = 1) -> Tensor:
+def log_sum_exp_products(left: Tensor, right: Tensor, excluded: Adjacency, partitions: int = 1) -> Tensor:
     """out[i] = log Σ_j exp(left[i] · right[j]), without the pairs (target i, source j) of `excluded`.
 
-    With several `shares`, the sum is estimated: `right` is dealt into that many, and each block of `left` meets one.
-    One sample for all rows would cost the same, but would give a few of `right` a large gradient and the rest none.
+    With several `partitions`, the sum is estimated: `right` is split into that many, and each block of `left` is
+    scored against one. One sample for all rows would cost the same, but would give a few of `right` a large
+    gradient and the rest none.
     """
-    step = max(128, (_CPU_BLOCK if on_cpu(left) else _GPU_BLOCK) * shares // len(right))
-    dealt: list[Tensor | None] = [None]
-    if shares > 1:
-        step = min(step, max(_FEWEST_ROWS, -(-len(left) // shares)))
-        # Dealt anew each time: whatever always shared with a favourite would always get too little gradient.
+    step = max(128, (_CPU_BLOCK if on_cpu(left) else _GPU_BLOCK) * partitions // len(right))
+    parts: list[Tensor | None] = [None]
+    if partitions > 1:
+        step = min(step, max(_FEWEST_ROWS, -(-len(left) // partitions)))
+        # Split anew each time: a candidate that always lay beside a popular one would get too little gradient.
         order = torch.randperm(len(right), device=right.device)
-        places, first = inverse_permutation(order)[excluded.sources], int(torch.randint(shares, (), device="cpu"))
-        met = places % shares == (excluded.targets // step + first) % shares
-        excluded = Adjacency(offsets(met)[excluded.ptr], places[met] // shares, -(-len(right) // shares))
-        dealt = [order[(first + index) % shares :: shares] for index in range(shares)]
-    blocks = list(zip((slice(start, start + step) for start in range(0, len(left), step)), itertools.cycle(dealt)))
+        positions, first = (
+            inverse_permutation(order)[excluded.sources],
+            int(torch.randint(partitions, (), device="cpu")),
+        )
+        scored = positions % partitions == (excluded.targets // step + first) % partitions
+        excluded = Adjacency(
+            offsets(scored)[excluded.ptr], positions[scored] // partitions, -(-len(right) // partitions)
+        )
+        parts = [order[(first + index) % partitions :: partitions] for index in range(partitions)]
+    blocks = list(zip((slice(start, start + step) for start in range(0, len(left), step)), itertools.cycle(parts)))
     dtype = torch.promote_types(left.dtype, torch.float32)
     with torch.autocast(left.device.type, enabled=False):
-        return _LogSumExpProducts.apply(left.to(dtype), right.to(dtype), excluded, blocks) + math.log(shares)
+        return _LogSumExpProducts.apply(left.to(dtype), right.to(dtype), excluded, blocks) + math.log(partitions)
 
 
 def _softmax_blocks(left: Tensor, right: Tensor, excluded: Adjacency, blocks: _Blocks) -> Iterator[tuple[Tensor, ...]]:
     """For each block: the exponentials over their row's largest, their sums, and that largest."""
-    columns = excluded.num_sources
-    fused = len(left) * columns >= KERNEL_FROM and columns > LANES and fits_kernels(left)
-    powers = _fused_powers if fused else _powers
-    for rows, share in blocks:
-        yield powers(left[rows] @ _rows_of(right, share).T, excluded.rows(rows.start, rows.stop))
+    for rows, part in blocks:
+        logits, hidden = left[rows] @ _rows_of(right, part).T, excluded.rows(rows.start, rows.stop)
+        logits.view(-1).index_fill_(0, hidden.targets * logits.size(1) + hidden.sources, EXCLUDED)
+        largest = logits.amax(1, keepdim=True)
+        weights = logits.sub_(largest).clamp_(min=FLOOR).exp_()
+        yield weights, weights.sum(1, keepdim=True), largest
 
 
-def _rows_of(right: Tensor, share: Tensor | None) -> Tensor:
-    return right if share is None else right.index_select(0, share)
-
-
-def _powers(logits: Tensor, excluded: Adjacency) -> tuple[Tensor, Tensor, Tensor]:
-    logits.view(-1).index_fill_(0, excluded.targets * logits.size(1) + excluded.sources, EXCLUDED)
-    largest = logits.amax(1, keepdim=True)
-    powers = logits.sub_(largest).clamp_(min=FLOOR).exp_()
-    return powers, powers.sum(1, keepdim=True), largest
-
-
-def _fused_powers(logits: Tensor, excluded: Adjacency) -> tuple[Tensor, Tensor, Tensor]:
-    from kgzoo.ops.softmax_kernels import powers_of_rows
-
-    sums, largest = logits.new_empty(2, len(logits), 1)
-    powers_of_rows(logits, excluded.ptr, excluded.sources.contiguous(), sums, largest)
-    return logits, sums, largest
+def _rows_of(right: Tensor, part: Tensor | None) -> Tensor:
+    return right if part is None else right.index_select(0, part)
 
 
 class _LogSumExpProducts(torch.autograd.Function):
@@ -92,11 +82,11 @@ class _LogSumExpProducts(torch.autograd.Function):
         left_grad, right_grad = torch.empty_like(left), torch.zeros_like(right)
         found, ctx.kept = ctx.kept or _softmax_blocks(left, right, ctx.excluded, ctx.blocks), []
         with torch.autocast(left.device.type, enabled=False):
-            for (rows, share), (powers, sums, largest) in zip(ctx.blocks, found, strict=True):
+            for (rows, part), (weights, sums, largest) in zip(ctx.blocks, found, strict=True):
                 scale = grad[rows, None] / sums * (largest > EXCLUDED)
-                left_grad[rows] = (powers @ _rows_of(right, share)) * scale
-                if share is None:
-                    right_grad.addmm_(powers.T, left[rows] * scale)
+                left_grad[rows] = (weights @ _rows_of(right, part)) * scale
+                if part is None:
+                    right_grad.addmm_(weights.T, left[rows] * scale)
                 else:
-                    right_grad.index_add_(0, share, powers.T @ (left[rows] * scale))
+                    right_grad.index_add_(0, part, weights.T @ (left[rows] * scale))
         return left_grad, right_grad, None, None

@@ -11,11 +11,8 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from kgzoo.ops.adjacency import Adjacency
-from kgzoo.ops.dispatch import fits_kernels, on_cpu
+from kgzoo.ops.dispatch import find_kernel
 
-# Below this many products, loading numba takes longer than it saves.
-KERNEL_FROM = 2**20
-SOFTMAX_KERNEL_FROM = 2**16
 _PRODUCTS_AT_ONCE = 2**24
 
 
@@ -50,17 +47,14 @@ def edge_softmax(adjacency: Adjacency, logits: Tensor) -> Tensor:
     A logit of -inf hides its edge, and a target with only hidden edges gets zeros.
     """
     logits = _widen(logits)
-    if logits.dim() == 1 and len(logits) >= SOFTMAX_KERNEL_FROM and not logits.requires_grad and fits_kernels(logits):
-        from kgzoo.ops.softmax_kernels import softmax_of_runs
-
-        out = logits.new_empty(len(logits))
-        softmax_of_runs(adjacency.ptr.contiguous(), logits.contiguous(), out)
-        return out
+    plain = logits.dim() == 1 and not logits.requires_grad
+    if plain and (kernel := find_kernel("edge_softmax", len(logits), logits)):
+        return kernel.edge_softmax(adjacency, logits)
     targets = adjacency.targets
     largest = torch.segment_reduce(logits.detach(), "max", offsets=adjacency.ptr, unsafe=True)
-    powers = (logits - largest.nan_to_num(neginf=0.0).index_select(0, targets)).exp_()
-    totals = edge_sum(adjacency, powers)
-    return powers / totals.masked_fill(totals == 0, 1.0).index_select(0, targets)
+    weights = (logits - largest.nan_to_num(neginf=0.0).index_select(0, targets)).exp_()
+    totals = edge_sum(adjacency, weights)
+    return weights / totals.masked_fill(totals == 0, 1.0).index_select(0, targets)
 
 
 def _widen(x: Tensor) -> Tensor:
@@ -107,12 +101,9 @@ class _EdgeDot(torch.autograd.Function):
     def forward(ctx: Any, adjacency: Adjacency, query: Tensor, x: Tensor) -> Tensor:
         ctx.adjacency = adjacency
         ctx.save_for_backward(query, x)
+        if kernel := find_kernel("edge_dot", adjacency.num_edges * x.size(1), x):
+            return kernel.edge_dot(adjacency, query, x)
         out = x.new_empty(adjacency.num_edges)
-        if on_cpu(x) and len(out) * x.size(1) >= KERNEL_FROM:
-            from kgzoo.ops.sparse_kernels import edge_dot_rows
-
-            edge_dot_rows(adjacency.ptr, adjacency.sources.contiguous(), query.contiguous(), x.contiguous(), out)
-            return out
         step = max(1, _PRODUCTS_AT_ONCE // x.size(1))
         for start in range(0, len(out), step):
             edges = slice(start, start + step)

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
-from kgzoo.ops.dispatch import fits_kernels
+from kgzoo.ops.dispatch import find_kernel
 
-KERNEL_FROM = 2**16
 _FEWEST_USERS = 32
 
 
@@ -35,21 +34,21 @@ def mix_tanh_dot(powers: Tensor, rows: Tensor, counts: Tensor, values: Tensor, u
     needs_gradient = torch.is_grad_enabled() and any(part.requires_grad for part in floats)
     if needs_gradient or not suits_kernel(*floats, work=len(values) * users.numel()) or len(users) < _FEWEST_USERS:
         return tanh_dot(mix(powers, rows, counts, values), users)
-    from kgzoo.ops.tanh_kernels import mixture_dot
+    from kgzoo.ops.cpu.tanh import mixture_dot
 
     out = values.new_zeros(len(values), len(users))
     mixture_dot(*(part.contiguous() for part in (powers, rows, counts, values, users.T)), out)
     return out
 
 
-def suits_kernel(*tensors: Tensor, work: int) -> bool:
-    return fits_kernels(*tensors) and work >= KERNEL_FROM
+def suits_kernel(*tensors: Tensor, work: int, name: str = "tanh") -> bool:
+    return bool(find_kernel(name, work, *tensors))
 
 
 class _Tanh(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
-        from kgzoo.ops.tanh_kernels import elementwise
+        from kgzoo.ops.cpu.tanh import elementwise
 
         out = torch.empty_like(x)
         elementwise(x.view(-1), out.view(-1))
@@ -64,7 +63,7 @@ class _Tanh(torch.autograd.Function):
 class _TanhDot(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, z: Tensor, users: Tensor) -> Tensor:
-        from kgzoo.ops.tanh_kernels import dot_forward
+        from kgzoo.ops.cpu.tanh import dot_forward
 
         ctx.save_for_backward(z, users)
         out = z.new_empty(z.shape[:2])
@@ -74,7 +73,7 @@ class _TanhDot(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
-        from kgzoo.ops.tanh_kernels import dot_backward
+        from kgzoo.ops.cpu.tanh import dot_backward
 
         z, users = ctx.saved_tensors
         z_grad, users_grad = torch.empty_like(z), torch.zeros_like(users)

@@ -13,7 +13,6 @@ from kgzoo.data.dataset import Dataset
 from kgzoo.data.reading import Reading
 from kgzoo.errors import DivergedError, KgzooError
 from kgzoo.files import write_text
-from kgzoo.ops.memory import keeping_freed_pages
 from kgzoo.runs.checkpoints import LastCheckpoint, saved_progress
 from kgzoo.runs.classes import class_name
 from kgzoo.runs.config import FitConfig
@@ -174,7 +173,6 @@ class Fit:
             self.tracker.log_model(run.path / name for name in (MANIFEST, CONFIG, METRICS, REPORT, MODEL))
         return run
 
-    @keeping_freed_pages()
     def _measure(self, model: Task, first: Task, splits: tuple[str, ...]) -> None:
         """Note the model's figures on these splits. `first` is the model that validation chose."""
         if not self.is_first:

@@ -14,7 +14,6 @@ from pytorch_lightning import Callback, Trainer
 from torch import Tensor
 
 from kgzoo.errors import DivergedError, KgzooError
-from kgzoo.ops.memory import keep_freed_pages
 
 
 @dataclass(frozen=True)
@@ -136,7 +135,6 @@ class Schedule(Callback):
         self.best_weights = {name: value.to("cpu", copy=True) for name, value in task.state_dict().items()}
 
     def on_fit_start(self, trainer: Trainer, task: Any) -> None:
-        keep_freed_pages(True)
         # Lightning would cut off whatever closes an epoch, so the model applies this limit for as long as it trains.
         if isinstance(trainer.limit_train_batches, int) and trainer.limit_train_batches:
             self._most_batches, trainer.limit_train_batches = trainer.limit_train_batches, 1.0
@@ -197,7 +195,6 @@ class Schedule(Callback):
         self._leave(trainer)
 
     def _leave(self, trainer: Trainer) -> None:
-        keep_freed_pages(False)
         self._restore_max_steps(trainer)
         if self._most_batches is not None:
             trainer.limit_train_batches, self._most_batches = self._most_batches, None

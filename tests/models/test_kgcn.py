@@ -8,7 +8,7 @@ from torch.testing import assert_close
 from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError
 from kgzoo.models import KGCN, KGNNLS, kgcn
-from kgzoo.ops import tanh
+from kgzoo.ops import dispatch
 from kgzoo.ops.dispatch import portable
 from tests.graphs import assert_same_values_and_gradients, assert_same_weights, clubs, given_splits
 
@@ -148,7 +148,7 @@ def test_smoothness_moves_the_attention_to_the_relation_that_joins_liked_items(f
 @pytest.mark.parametrize("settings", [{"loss": "bce", "neighbours": 2}, {"neighbours": 2, "l2": 1e-3}, {}], ids=str)
 def test_the_kernels_and_sparse_gradients_train_as_torch_does(fit, settings, monkeypatch):
     monkeypatch.setattr(kgcn, "_SPARSE_FROM", 0)
-    monkeypatch.setattr(tanh, "KERNEL_FROM", 0)
+    monkeypatch.setattr(dispatch, "KERNELS", dict.fromkeys(dispatch.KERNELS, 0))
     sparse = []
 
     def weights(**trainer):

@@ -11,7 +11,7 @@ from torch_geometric.nn import Sequential
 
 from kgzoo.errors import KgzooError
 from kgzoo.nn import KBGATConv, KBGATEncoder, PreparedGraph
-from kgzoo.ops import attention, unit_rows
+from kgzoo.ops import dispatch
 from tests.graphs import assert_same_values_and_gradients
 
 # Two parallel edges, a third between the same nodes, and a self-loop. Nothing reaches node 0, and node 4 is isolated.
@@ -45,7 +45,7 @@ def example(out_channels=19, **options):
 def take(path, conv, patch):
     conv.fuse = path != "readable"
     if path == "kernels":
-        patch.setattr(attention, "KERNELS_FROM", 0)
+        patch.setattr(dispatch, "KERNELS", dict.fromkeys(dispatch.KERNELS, 0))
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -170,7 +170,7 @@ def test_bad_input_is_named(change, message):
 @pytest.mark.parametrize("kernels", [False, True])
 def test_the_encoder_follows_its_equations(kernels, monkeypatch):
     if kernels:
-        monkeypatch.setattr(unit_rows, "KERNELS_FROM", 0)
+        monkeypatch.setattr(dispatch, "KERNELS", dict.fromkeys(dispatch.KERNELS, 0))
     torch.manual_seed(0)
     encoder, h, g = KBGATEncoder(4, 6), torch.randn(5, 4, requires_grad=True), torch.randn(2, 4, requires_grad=True)
     torch.nn.init.normal_(encoder.relation_weight)

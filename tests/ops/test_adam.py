@@ -4,7 +4,9 @@ from torch.nn.functional import embedding
 from torch.testing import assert_close
 
 from kgzoo.ops.adam import TableAdamW
+from kgzoo.ops.cpu import adam
 from kgzoo.tasks.base import Task
+from tests.kernels import kernel_or_torch
 from tests.ops.support import assert_same_on_two_threads
 
 
@@ -22,7 +24,10 @@ def test_sparse_gradients_move_a_table_as_dense_ones_do(weight_decay):
             optimizer.load_state_dict(optimizer.state_dict())
         return table, scale, optimizer.state_dict()["state"]
 
-    assert_close(trained(TableAdamW, sparse=True), trained(torch.optim.AdamW, sparse=False), atol=1e-4, rtol=1e-4)
+    for use_kernel in (True, False):
+        with kernel_or_torch("adam", use_kernel):
+            got = trained(TableAdamW, sparse=True)
+        assert_close(got, trained(torch.optim.AdamW, sparse=False), atol=1e-4, rtol=1e-4)
     assert_same_on_two_threads(lambda: trained(TableAdamW, sparse=True))
 
 
@@ -33,8 +38,8 @@ def test_a_fit_with_sparse_gradients_ends_where_a_dense_one_does(fit, monkeypatc
         run = fit("ComplEx", "demo-graph", refit=False, trainer=trainer | {"limit_train_batches": 7}, **settings)
         return run.model.entity_embeddings
 
-    steps, step_table = [], TableAdamW._step_table
-    monkeypatch.setattr(TableAdamW, "_step_table", lambda *inputs: steps.append(step_table(*inputs)))
+    steps, step = [], adam.step
+    monkeypatch.setattr(adam, "step", lambda *inputs: steps.append(step(*inputs)))
     sparse = table()
     monkeypatch.setattr(Task, "takes_sparse_gradients", False)
     assert_close(sparse, table(), atol=1e-4, rtol=1e-4)

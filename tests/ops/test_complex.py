@@ -5,19 +5,20 @@ import torch
 
 from kgzoo.ops import complex as ops
 from tests.graphs import assert_same_values_and_gradients
+from tests.kernels import kernel_or_torch
 
 
 def as_complex(vectors):
     return torch.complex(*vectors.chunk(2, 1))
 
 
-@pytest.fixture(params=[0, 2**30], ids=["kernels", "torch"])
-def pair(request, monkeypatch):
-    monkeypatch.setattr(ops, "KERNELS_FROM", request.param)
+@pytest.fixture(params=[True, False], ids=["kernels", "torch"])
+def pair(request):
     torch.manual_seed(0)
     first, second = torch.randn(2, 5, 38)
     first[0] = 0
-    return first.requires_grad_(), second.requires_grad_()
+    with kernel_or_torch("complex", request.param):
+        yield first.requires_grad_(), second.requires_grad_()
 
 
 @pytest.mark.parametrize("conjugate", [False, True])

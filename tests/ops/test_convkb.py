@@ -8,10 +8,11 @@ from hypothesis import example as example_case
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kgzoo.ops import convkb_rank, simd_lookup
 from kgzoo.ops.convkb import Queries, score_chosen
 from kgzoo.ops.convkb_rank import Candidates, score_all
 from kgzoo.ops.convkb_sample import sample_negatives
+from kgzoo.ops.cpu import convkb_walk, simd_lookup
+from tests.kernels import kernel_or_torch, reaching
 
 sizes = {"count": st.integers(1, 70), "candidates": st.integers(1, 90), "width": st.integers(1, 40)}
 
@@ -34,7 +35,8 @@ def test_chosen_scores_and_gradients(count, candidates, width, filters, each, wh
     queries, vectors = example(count, candidates, width, filters, whole)
     leaves = [part.requires_grad_() for part in (*queries[:2], *queries[3:], vectors)]
     chosen, direction = torch.randint(candidates, (count, each)), torch.randn(count, each)
-    found, expected = score_chosen(queries, vectors, chosen), definition(queries, vectors).gather(1, chosen)
+    with reaching("convkb_chosen"):
+        found, expected = score_chosen(queries, vectors, chosen), definition(queries, vectors).gather(1, chosen)
     torch.testing.assert_close(found, expected)
     gradients = (torch.autograd.grad(scores, leaves, direction) for scores in (found, expected))
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
@@ -45,9 +47,8 @@ def test_chosen_scores_and_gradients(count, candidates, width, filters, each, wh
 @given(**sizes, filters=st.integers(1, 40), whole=st.booleans(), tile=st.sampled_from([3, 512]))
 def test_the_walk_scores_all_candidates(count, candidates, width, filters, whole, tile):
     queries, vectors = example(count, candidates, width, filters, whole)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(convkb_rank, "_WORTH_A_WALK", 0)
-        patch.setattr(convkb_rank, "_TILE_A_FILTER", tile)
+    with pytest.MonkeyPatch.context() as patch, reaching("convkb_walk"):
+        patch.setattr(convkb_walk, "_TILE_A_FILTER", tile)
         found = score_all(queries, Candidates(vectors))
     torch.testing.assert_close(found, definition(queries, vectors), atol=0 if whole else 1e-4, rtol=0)
 
@@ -56,7 +57,8 @@ def test_the_walk_keeps_true_ties():
     queries, vectors = example(40, 50, 8, 6)
     # Every filter falls with t, so all are dead for the last ten candidates.
     queries.filters[:, 2] = -queries.filters[:, 2].abs() - 0.5
-    scores = score_all(queries, Candidates(torch.cat([vectors, vectors, vectors[:10] + 100])))
+    with reaching("convkb_walk"):
+        scores = score_all(queries, Candidates(torch.cat([vectors, vectors, vectors[:10] + 100])))
     assert torch.equal(scores[:, :50], scores[:, 50:100])
     assert not scores[:, 100:].any()
 
@@ -73,7 +75,8 @@ def test_a_nan_reaches_the_scores(broken):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["kernels", "torch"])
 class TestSampling:
     def sample(self, queries, vectors, excluded, count, dtype):
-        return sample_negatives(Queries(*(part.to(dtype) for part in queries)), vectors.to(dtype), excluded, count)
+        with kernel_or_torch("convkb_sample", dtype == torch.float32):
+            return sample_negatives(Queries(*(part.to(dtype) for part in queries)), vectors.to(dtype), excluded, count)
 
     @given(**sizes)
     def test_never_draws_the_excluded_candidate(self, dtype, count, candidates, width):

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kgzoo.ops import Adjacency, dropout, in_row_blocks, softmax, top_k
-from kgzoo.ops.memory import empty_table
+from kgzoo.ops.cpu.buffers import empty_table
 from kgzoo.ops.ridge import ridge_predictions
 from tests.graphs import assert_same_values_and_gradients
 

@@ -28,11 +28,14 @@ def test_a_kernel_keeps_the_thread_count_and_runs_after_a_fork_and_without_a_cac
 THREADS_SCRIPT = """
 import torch
 from concurrent.futures import ThreadPoolExecutor
-from kgzoo.ops.tanh import tanh
+from kgzoo.ops import Adjacency, edge_dot
+
+edges, _ = Adjacency.sort(*torch.randint(9, (2, 200_000)), 9, 9)
+x = torch.ones(9, 64)
 
 def error(_):
     torch.set_num_threads(2)
-    return float((tanh(torch.ones(2**20)) - 0.761594).abs().max())
+    return float((edge_dot(edges, x, x) - 64).abs().max())
 
 with ThreadPoolExecutor(4) as pool:
     print(max(pool.map(error, range(40))) < 1e-5)

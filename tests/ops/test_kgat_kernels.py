@@ -1,6 +1,5 @@
 """Each fused CPU kernel of KGAT against torch's operators."""
 
-from contextlib import nullcontext
 from itertools import pairwise
 
 import numpy as np
@@ -10,22 +9,21 @@ import torch
 from kgzoo.errors import KgzooError
 from kgzoo.nn import KGATConv, PreparedGraph, TransR
 from kgzoo.nn.propagation import propagate_to
-from kgzoo.ops import Adjacency, best, bi_interaction, edge_softmax, softmax, softmax_loss, sparse, transr
+from kgzoo.ops import Adjacency, best, dispatch, edge_softmax, softmax, softmax_loss
 from kgzoo.ops.dispatch import portable
+from tests.kernels import reaching
 
 NODES, RELATIONS = 1100, 5
 
 
 @pytest.fixture(autouse=True)
-def kernels_at_any_size(monkeypatch):
+def kernels_at_any_size():
     torch.manual_seed(0)
-    limits = {bi_interaction: ["KERNELS_FROM"], sparse: ["SOFTMAX_KERNEL_FROM"], softmax: ["KERNEL_FROM"]}
-    for module, names in (limits | {softmax_loss: ["KERNEL_FROM"], transr: ["LOGITS_FROM", "LOSS_FROM"]}).items():
-        for name in names:
-            monkeypatch.setattr(module, name, 1)
+    with dispatch.forced():
+        yield
 
 
-@pytest.fixture(autouse=True, params=[1, 3], ids=["one thread", "three shares"])
+@pytest.fixture(autouse=True, params=[1, 3], ids=["one thread", "three threads"])
 def threads(request, monkeypatch):
     before = torch.get_num_threads()
     monkeypatch.setattr(torch, "get_num_threads", lambda: request.param)
@@ -49,19 +47,14 @@ def random_layers(widths, **options):
     return layers
 
 
-def assert_matches_torch(compute, inputs, fused):
+def assert_matches_torch(compute, inputs, kernel):
     results, direction = [], torch.randn_like(compute())
-    for path in (nullcontext, portable):
-        with path():
+    for path in (reaching(kernel), portable()):
+        with path:
             out = compute()
             results.append([out, *torch.autograd.grad(out, inputs, direction)])
-    assert [fused in steps_to(result[0].grad_fn) for result in results] == [True, False]
     for got, expected in zip(*results, strict=True):
         torch.testing.assert_close(got, expected, rtol=1e-4, atol=1e-5 * float(expected.detach().abs().max()))
-
-
-def steps_to(step):
-    return "" if step is None else step.name() + "".join(steps_to(before) for before, _ in step.next_functions[:1])
 
 
 @pytest.mark.parametrize("widths", [(64, 64, 32, 16), (16, 112, 144), (48, 16)], ids=str)
@@ -72,7 +65,7 @@ def test_fused_layers(widths, nodes):
     def compute():
         return torch.cat(propagate_to(list(layers), x, graph, torch.tensor(nodes))[::-1], 1)
 
-    assert_matches_torch(compute, [x, *layers.parameters()], "BiInteraction")
+    assert_matches_torch(compute, [x, *layers.parameters()], "bi_interaction")
 
 
 def test_fused_dropout_drops_its_share_and_passes_the_gradient_of_what_it_kept():
@@ -82,7 +75,8 @@ def test_fused_dropout_drops_its_share_and_passes_the_gradient_of_what_it_kept()
         torch.manual_seed(seed)
         return propagate_to(list(layers), x, graph, torch.arange(NODES))[1]
 
-    out, kept, others = draw(1), (draw(1) != 0).float(), (draw(2) != 0).float()
+    with reaching("bi_interaction"):
+        out, kept, others = draw(1), (draw(1) != 0).float(), (draw(2) != 0).float()
     assert kept.mean(0).tolist() == pytest.approx([0.7] * 32, abs=0.05)
     for other in (others, kept.roll(1, 0), kept.roll(1, 1), kept.roll(16, 1)):
         assert float((kept * other).mean()) == pytest.approx(0.49, abs=0.015)
@@ -144,8 +138,7 @@ def test_a_graph_that_does_not_fit_never_reaches_the_attention_kernel(source, ta
 def test_attention_logits(shared, spread):
     graph, scorer, (heads, tails) = random_graph(), TransR(32, RELATIONS, 48, shared), torch.randn(2, NODES, 32)
     expected = scorer.attention_logits(tails, heads * spread, graph)
-    with torch.no_grad():
-        assert transr.suits_logits_kernel(heads, tails, scorer.projection)
+    with torch.no_grad(), reaching("transr_attention"):
         got = scorer.attention_logits(tails, heads * spread, graph)
     torch.testing.assert_close(got, expected, atol=1e-5 * spread + 1e-5, rtol=1e-5)
 
@@ -155,7 +148,7 @@ def test_attention_logits(shared, spread):
 def test_transr_loss(shared, triples, spread):
     scorer, x = TransR(32, RELATIONS, 48, shared), (spread * torch.randn(40, 32)).requires_grad_()
     ends, relations = torch.randint(40, (triples, 3)), torch.randint(1, RELATIONS, (triples,))
-    assert_matches_torch(lambda: scorer.mean_loss(x, ends, relations), [x, *scorer.parameters()], "MeanLoss")
+    assert_matches_torch(lambda: scorer.mean_loss(x, ends, relations), [x, *scorer.parameters()], "transr_loss")
 
 
 @pytest.mark.parametrize("spread", [1, 1000])
@@ -165,7 +158,8 @@ def test_edge_softmax_with_hidden_edges(spread):
     logits[(torch.rand_like(logits) < 0.3) | (edges.targets == 5)] = -torch.inf
     logits[edges.ptr[6]] = torch.nan
     expected = edge_softmax(edges, logits.double()).float()
-    torch.testing.assert_close(edge_softmax(edges, logits), expected, rtol=1e-5, atol=1e-30, equal_nan=True)
+    with reaching("edge_softmax"):
+        torch.testing.assert_close(edge_softmax(edges, logits), expected, rtol=1e-5, atol=1e-30, equal_nan=True)
 
 
 @pytest.mark.parametrize("columns", [16, 77])
@@ -191,7 +185,7 @@ def test_softmax_loss(users, items):
     def compute():
         return softmax_loss.softmax_loss(left, right, excluded, owners, 9 * scores, weights)
 
-    assert_matches_torch(compute, [left, right, scores], "Totals")
+    assert_matches_torch(compute, [left, right, scores], "softmax_loss")
 
 
 @pytest.mark.parametrize("k", [1, 20, 90])
@@ -199,7 +193,8 @@ def test_softmax_loss(users, items):
 def test_best_columns_rank_what_is_not_masked_and_keep_ties_in_order(k, tile):
     scores, mask = torch.randint(-20, 20, (9, 100)).float(), torch.rand(9, 100) < 0.3
     mask[0], mask[1] = True, False
-    got, faults = best.best_columns(scores.clone().split(tile, 1), 9, np.nonzero(mask.numpy()), k)
+    with reaching("top_k"):
+        got, faults = best.best_columns(scores.clone().split(tile, 1), 9, np.nonzero(mask.numpy()), k)
     values, expected = scores.masked_fill(mask, -torch.inf).sort(dim=1, descending=True, stable=True)
     assert got.tolist() == expected.masked_fill(values.isinf(), -1)[:, :k].tolist()
     assert not faults.any()

@@ -6,8 +6,8 @@ from kgzoo.nn import PreparedGraph
 from kgzoo.nn.user_hops import propagate_labels
 from kgzoo.ops import Adjacency
 from kgzoo.ops.dispatch import portable
-from kgzoo.ops.label_walk import walk_labels
 from tests.graphs import assert_same_values_and_gradients
+from tests.kernels import reaching
 from tests.ops.support import assert_same_on_two_threads
 
 NODES, ITEMS, USERS, RELATIONS = 20, 8, 4, 3
@@ -27,7 +27,8 @@ def problem(degrees):
 def test_a_sample_of_all_edges_gives_the_exact_labels(hops):
     graph, chosen, users, items = problem(3 * (torch.arange(NODES) % 7 > 0))
     logits = torch.randn(len(users), RELATIONS, requires_grad=True)
-    got = walk_labels(graph.adjacency, graph.edge_type, chosen, logits, users, items, hops, 3)
+    with reaching("label_walk"):
+        got = propagate_labels(graph, chosen, logits, users, items, hops, 3)
     assert_same_values_and_gradients(got, propagate_labels(graph, chosen, logits, users, items, hops), [logits])
 
 
@@ -40,7 +41,8 @@ def test_samples_are_spread_as_torch_spreads_them_and_follow_the_seed():
         torch.manual_seed(seed)
         return propagate_labels(graph, chosen, logits, users, items, 2, 3).view(2000, -1)
 
-    got = labels(0)
+    with reaching("label_walk"):
+        got = labels(0)
     with portable():
         expected = labels(0)
     assert_close(torch.std_mean(got, 0), torch.std_mean(expected, 0), atol=0.03, rtol=0)

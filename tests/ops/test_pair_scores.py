@@ -5,11 +5,17 @@ from torch.testing import assert_close
 from kgzoo.errors import KgzooError
 from kgzoo.nn import KGCNConv, PreparedGraph, relation_summary
 from kgzoo.nn.user_hops import summarise
-from kgzoo.ops import tanh
+from kgzoo.ops import dispatch
 from kgzoo.ops.dispatch import portable
 from tests.ops.support import assert_same_on_two_threads
 
 NODES, TARGETS, RELATIONS, USERS = 40, 9, 3, 5
+
+
+@pytest.fixture(autouse=True)
+def kernels_at_any_size():
+    with dispatch.forced():
+        yield
 
 
 def outputs_and_gradients(aggregator, width, neighbours, rows, user_scale=1.0):
@@ -31,7 +37,6 @@ def outputs_and_gradients(aggregator, width, neighbours, rows, user_scale=1.0):
 @pytest.mark.parametrize(("width", "neighbours"), [(5, None), (5, 3), (32, None), (32, 3)])
 @pytest.mark.parametrize(("rows", "route"), [(6, "tanh_scores"), (300, "mixture_scores")])
 def test_the_kernels_equal_torch(aggregator, width, neighbours, rows, route, monkeypatch):
-    monkeypatch.setattr(tanh, "KERNEL_FROM", 0)
     with portable():
         expected = outputs_and_gradients(aggregator, width, neighbours, rows)
     # Only one route may be taken, and torch's may not.
@@ -41,13 +46,11 @@ def test_the_kernels_equal_torch(aggregator, width, neighbours, rows, route, mon
 
 
 def test_threads_sum_their_gradients(monkeypatch):
-    monkeypatch.setattr(tanh, "KERNEL_FROM", 0)
     assert_same_on_two_threads(lambda: outputs_and_gradients("sum", 16, 3, 300))
 
 
 @pytest.mark.parametrize(("user", "target"), [(2, 0), (0, 3), (0, -2)])
 def test_a_wrong_index_never_reaches_a_kernel(user, target, monkeypatch):
-    monkeypatch.setattr(tanh, "KERNEL_FROM", 0)
     graph = PreparedGraph(torch.tensor([[0, 1, 2], [1, 2, 0]]), torch.zeros(3, dtype=torch.long))
     summary = relation_summary.RelationSummary(KGCNConv(4, 4, 1), torch.ones(3, 4), graph)
     with pytest.raises((IndexError, RuntimeError)):
@@ -61,7 +64,6 @@ def test_own_rows_of_a_pair_are_refused():
 
 
 def test_logits_too_far_apart_for_one_exp_are_left_to_torch(monkeypatch):
-    monkeypatch.setattr(tanh, "KERNEL_FROM", 0)
     with portable():
         expected = outputs_and_gradients("sum", 16, None, 300, user_scale=300)
     assert_close(outputs_and_gradients("sum", 16, None, 300, user_scale=300), expected, atol=1e-2, rtol=1e-3)

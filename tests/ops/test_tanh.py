@@ -3,12 +3,14 @@ import torch
 from torch.testing import assert_close
 
 from kgzoo.ops import tanh as ops
+from tests.kernels import reaching
 
 
 @pytest.fixture(autouse=True)
-def always_the_kernels(monkeypatch):
-    monkeypatch.setattr(ops, "KERNEL_FROM", 0)
+def always_the_kernels():
     torch.manual_seed(0)
+    with reaching("tanh"):
+        yield
 
 
 def test_tanh_is_within_a_millionth_and_keeps_a_nan():

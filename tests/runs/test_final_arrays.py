@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 
 import kgzoo
 from kgzoo.models import KGCN, MF, ComplEx
-from kgzoo.ops import best
+from kgzoo.ops import dispatch
 from kgzoo.runs.folder import ATTENTION, MANIFEST, MIXTURES, TRIPLES
 from kgzoo.runs.frames import frame_of
 from kgzoo.runs.run import Run
@@ -98,7 +98,7 @@ def test_a_vector_model_with_scores_of_its_own_ranks_by_them(fit, monkeypatch):
     assert run.recommend("u1", 1, exclude_known=False).score[0] == pytest.approx(
         run.model.score_items(torch.tensor(run.data.users.indices(["u1"]))).max()
     )
-    monkeypatch.setattr(best, "KERNEL_FROM", 0)
+    monkeypatch.setitem(dispatch.KERNELS, "top_k", 0)
     assert run.test()["test/ndcg@3"] == pytest.approx(run.metrics["test/ndcg@3"])
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kgzoo.ops import best
+from kgzoo.ops import dispatch
 from kgzoo.runs.ranking import best_answers
 
 
@@ -27,7 +27,7 @@ def test_answers_are_those_of_a_stable_sort(columns, levels, narrowed):
 @pytest.mark.parametrize("items", [40, 3000])
 @pytest.mark.parametrize("kernel", [False, True], ids=["torch", "kernel"])
 def test_evaluation_measures_the_list_that_is_served(fit, monkeypatch, items, kernel):
-    monkeypatch.setattr(best, "KERNEL_FROM", 0 if kernel else 2**40)
+    monkeypatch.setitem(dispatch.KERNELS, "top_k", 0 if kernel else 2**40)
     # Each item has one buyer, and the first to be named is the last in the alphabet.
     names = [f"item {items - number:04}" for number in range(items)]
     train = pd.DataFrame({"user": [f"user {number % 20}" for number in range(items)], "item": names})

@@ -8,7 +8,7 @@ from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError
 from kgzoo.models.kgat import KGAT
 from kgzoo.models.popularity import Popularity
-from kgzoo.ops import best
+from kgzoo.ops import dispatch
 from kgzoo.tasks import recommendation, vector_recommender
 from tests.data.support import table
 from tests.graphs import clubs, given_splits
@@ -140,7 +140,7 @@ def test_a_sampled_softmax_excludes_just_the_users_own_items():
 def test_ranking_in_tiles_gives_the_same_figures(monkeypatch, cutoff):
     model = KGAT(cutoffs=[cutoff]).attach(load(clubs(), task="recommendation"))
     whole = model.evaluate("test")
-    monkeypatch.setattr(best, "KERNEL_FROM", 1)
+    monkeypatch.setitem(dispatch.KERNELS, "top_k", 1)
     monkeypatch.setattr(vector_recommender, "_TILE_USERS", 7)
     monkeypatch.setattr(vector_recommender, "_TILE_ITEMS", 17)
     monkeypatch.delattr(recommendation.Recommender, "score_tiles")

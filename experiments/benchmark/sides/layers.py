@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgzoo import keep_freed_memory
 from kgzoo.models import KGAT
 from kgzoo.nn import KBGATConv, KBGATEncoder, KGATConv, KGCNConv, PreparedGraph
-from kgzoo.ops.memory import keeping_freed_pages
 
 from .. import generated, settings
 from ..floors import adam_traffic, floor
@@ -142,5 +142,5 @@ class Subject:
     ) -> Figures:
         """Only a fit changes the allocator's setting."""
         settle(self.job, name, values())
-        with keeping_freed_pages() if in_fit and self.ours else nullcontext():
+        with keep_freed_memory() if in_fit and self.ours else nullcontext():
             return added_by(lambda: seconds(work, self.job.budget, warm_up=self.ours))

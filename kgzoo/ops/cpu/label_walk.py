@@ -1,17 +1,53 @@
-"""The CPU kernel of `kgzoo.ops.label_walk`."""
+"""KGNN-LS's label propagation over sampled edges, depth first and with no tensor of paths."""
 
 from typing import Any
 
 import numpy as np
-from numba import float32, int64, prange, uint64
+import torch
+from numba import float32, int64, uint64
+from torch import Tensor
+from torch.autograd.function import once_differentiable
 
-from kgzoo.ops.kernels import helper, kernel
+from kgzoo.ops.adjacency import Adjacency
+from kgzoo.ops.cpu.launch import inlined, parallel, partition
 
 Array = np.ndarray
 _QUERIES_A_TASK = 64
 
 
-@helper
+def walk_labels(
+    edges: Adjacency,
+    relations: Tensor,
+    chosen: Adjacency,
+    logits: Tensor,
+    users: Tensor,
+    items: Tensor,
+    hops: int,
+    neighbours: int,
+    unlabelled: float,
+) -> Tensor:
+    """`kgzoo.nn.user_hops.propagate_labels`, with a sample of its own."""
+    seed = int(torch.randint(2**62, ()))
+    graph = edges.ptr, edges.sources, relations, chosen.ptr, chosen.sources
+    arrays = [part.contiguous() for part in (*graph, users, items)]
+    return _Walk.apply((*arrays, chosen.num_sources, hops, neighbours, unlabelled, seed), logits.contiguous())
+
+
+class _Walk(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, fixed: tuple, logits: Tensor) -> Tensor:
+        labels, slopes = logits.new_empty(len(logits)), torch.zeros_like(logits)
+        _walk(*fixed, logits, labels, slopes)
+        ctx.save_for_backward(slopes)
+        return labels
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
+        return None, grad[:, None] * ctx.saved_tensors[0]
+
+
+@inlined
 def _below(bound: int, state: Any) -> tuple[int, Any]:
     """A uniform number below `bound`, and the next state of SplitMix64."""
     state += uint64(0x9E3779B97F4A7C15)
@@ -20,7 +56,7 @@ def _below(bound: int, state: Any) -> tuple[int, Any]:
     return int64((bits >> uint64(32)) * uint64(bound) >> uint64(32)), state
 
 
-@helper
+@inlined
 def _draw(first: int, degree: int, state: Any, edges: Array, level: int) -> Any:
     """Fill `edges[level]` as `Adjacency.edges_into` samples: distinct edges where there are enough."""
     count = edges.shape[1]
@@ -34,7 +70,7 @@ def _draw(first: int, degree: int, state: Any, edges: Array, level: int) -> Any:
     return state
 
 
-@helper
+@inlined
 def _holds(values: Array, start: int, count: int, wanted: int) -> bool:
     """Whether `wanted` is among `count` rising values."""
     while count > 1:
@@ -44,8 +80,10 @@ def _holds(values: Array, start: int, count: int, wanted: int) -> bool:
     return count > 0 and values[start] == wanted
 
 
-@kernel
-def walk(
+@parallel
+def _walk(
+    thread: int,
+    threads: int,
     ptr: Array,
     sources: Array,
     relations: Array,
@@ -63,7 +101,7 @@ def walk(
     slopes: Array,
 ) -> None:
     """Walk each query's tree depth first. `slopes` gets the derivative of its label by each of its logits."""
-    for task in prange((len(items) + _QUERIES_A_TASK - 1) // _QUERIES_A_TASK):
+    for task in range(*partition(thread, threads, (len(items) + _QUERIES_A_TASK - 1) // _QUERIES_A_TASK)):
         # For each level of the path: its edges, their weights and labels, how many have one, and the path's weight.
         edges, weights = np.empty((hops, neighbours), np.int64), np.empty((hops, neighbours), np.float32)
         arrived, done, reach = np.empty_like(weights), np.empty(hops, np.int64), np.ones(hops, np.float32)
@@ -84,24 +122,24 @@ def walk(
                     if labelled:
                         label = float32(_holds(chosen, chosen_ptr[user], chosen_ptr[user + 1] - chosen_ptr[user], node))
                     while level:
-                        above = level - 1
-                        arrived[above, done[above]] = label
-                        done[above] += 1
-                        if done[above] < neighbours:
+                        parent = level - 1
+                        arrived[parent, done[parent]] = label
+                        done[parent] += 1
+                        if done[parent] < neighbours:
                             break
-                        label, level = float32(0), above
+                        label, level = float32(0), parent
                         for slot in range(neighbours):
-                            label += weights[above, slot] * arrived[above, slot]
+                            label += weights[parent, slot] * arrived[parent, slot]
                         for slot in range(neighbours):
-                            change = reach[above] * weights[above, slot] * (arrived[above, slot] - label)
-                            slopes[query, relations[edges[above, slot]]] += change
+                            change = reach[parent] * weights[parent, slot] * (arrived[parent, slot] - label)
+                            slopes[query, relations[edges[parent, slot]]] += change
                     if not level:
                         break
                 node = sources[edges[level - 1, done[level - 1]]]
             labels[query] = label
 
 
-@helper
+@inlined
 def _softmax(logits: Array, query: int, relations: Array, edges: Array, level: int, weights: Array) -> None:
     highest, whole = float32(-np.inf), float32(0)
     for slot in range(edges.shape[1]):

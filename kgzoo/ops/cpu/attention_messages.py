@@ -1,77 +1,56 @@
-"""The CPU kernels behind `kgzoo.ops.attention`. Each passes over the edges once, where torch does many times."""
+"""`kgzoo.ops.attention.aggregate_messages` in one pass over the edges each way."""
 
-import math
+from typing import Any
 
 import numpy as np
-from numba import prange
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
 
-from kgzoo.ops.kernels import kernel, prefetch
-from kgzoo.ops.simd import LANES, accumulate, load, splat, total
+from kgzoo.ops.adjacency import Adjacency
+from kgzoo.ops.cpu.launch import parallel, partition
+from kgzoo.ops.cpu.simd import (
+    accumulate,
+    load,
+    prefetch,
+    splat,
+    total,
+)
+from kgzoo.ops.dispatch import LANES
 
 _LOOK_AHEAD = 6
-# Targets are dealt out in turn, since hubs tend to have neighbouring numbers.
-_HANDS = 64
+# A thread takes every so many targets, since hubs tend to have neighbouring numbers.
+_STRIDE = 64
 
 
-@kernel
-def attend(
-    ptr: np.ndarray,
-    sources: np.ndarray,
-    types: np.ndarray,
-    target: np.ndarray,
-    source: np.ndarray,
-    relation: np.ndarray,
-    slope: float,
-    hidden: np.ndarray,
-    alpha: np.ndarray,
-) -> None:
-    for hand in prange(_HANDS):
-        for t in range(hand, len(target), _HANDS):
-            for head in range(target.shape[1]):
-                largest, powers = np.float32(-np.inf), 0.0
-                for e in range(ptr[t], ptr[t + 1]):
-                    logit = target[t, head] + source[sources[e], head] + relation[types[e], head]
-                    alpha[e, head] = logit if logit > 0 else logit * np.float32(slope)
-                    largest = largest if hidden[e] else max(largest, alpha[e, head])
-                for e in range(ptr[t], ptr[t + 1]):
-                    alpha[e, head] = 0 if hidden[e] else math.exp(alpha[e, head] - largest)
-                    powers += alpha[e, head]
-                share = np.float32(1 / powers if powers != 0 else 0)
-                for e in range(ptr[t], ptr[t + 1]):
-                    alpha[e, head] *= share
+def aggregate_messages(adjacency: Adjacency, *inputs: Tensor) -> Tensor:
+    return _SumMessages.apply(*(tensor.contiguous() for tensor in (adjacency.ptr, adjacency.sources, *inputs)))
 
 
-@kernel
-def attend_backwards(
-    ptr: np.ndarray,
-    sources: np.ndarray,
-    types: np.ndarray,
-    target: np.ndarray,
-    source: np.ndarray,
-    relation: np.ndarray,
-    slope: float,
-    alpha: np.ndarray,
-    gradient: np.ndarray,
-    to_target: np.ndarray,
-    to_source: np.ndarray,
-    to_relation: np.ndarray,
-) -> None:
-    """The three results start as zeros and are [heads, rows], so that no two threads share a cache line."""
-    for head in prange(target.shape[1]):
-        for t in range(len(target)):
-            mean = np.float32(0)
-            for e in range(ptr[t], ptr[t + 1]):
-                mean += alpha[e, head] * gradient[e, head]
-            for e in range(ptr[t], ptr[t + 1]):
-                logit = target[t, head] + source[sources[e], head] + relation[types[e], head]
-                to_logit = alpha[e, head] * (gradient[e, head] - mean) * np.float32(1 if logit > 0 else slope)
-                to_target[head, t] += to_logit
-                to_source[head, sources[e]] += to_logit
-                to_relation[head, types[e]] += to_logit
+class _SumMessages(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *inputs: Tensor) -> Tensor:
+        ctx.save_for_backward(*inputs)
+        out = torch.empty_like(inputs[4])
+        _forward(*inputs, out)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        *_, alpha, target, source, relation = inputs = ctx.saved_tensors
+        _, heads, width = target.shape
+        slabs = max(1, min(torch.get_num_threads() // heads, width // (2 * LANES)))
+        to_alpha = alpha.new_empty(slabs, heads, len(alpha))
+        to_parts = torch.empty_like(target), torch.zeros_like(source), torch.zeros_like(relation)
+        _backward(*inputs, gradient.contiguous(), to_alpha, *to_parts)
+        return None, None, None, to_alpha.sum(0).T, *to_parts
 
 
-@kernel
-def sum_messages(
+@parallel
+def _forward(
+    thread: int,
+    threads: int,
     ptr: np.ndarray,
     sources: np.ndarray,
     types: np.ndarray,
@@ -83,8 +62,8 @@ def sum_messages(
 ) -> None:
     targets, heads, width = out.shape
     whole = width - width % LANES
-    for hand in prange(_HANDS):
-        for t in range(hand, targets, _HANDS):
+    for first in range(thread, _STRIDE, threads):
+        for t in range(first, targets, _STRIDE):
             for head in range(heads):
                 weights = np.float32(0)
                 for e in range(ptr[t], ptr[t + 1]):
@@ -107,8 +86,10 @@ def sum_messages(
                         out[t, head, d] += alpha[e, head] * (source[s, head, d] + relation[r, head, d])
 
 
-@kernel
-def sum_messages_backwards(
+@parallel
+def _backward(
+    thread: int,
+    threads: int,
     ptr: np.ndarray,
     sources: np.ndarray,
     types: np.ndarray,
@@ -125,7 +106,7 @@ def sum_messages_backwards(
     """Each thread owns a slab of one head's columns. `to_alpha` is [slabs, heads, edges], for summing later."""
     targets, heads, width = gradient.shape
     slabs, blocks = len(to_alpha), width // LANES
-    for task in prange(slabs * heads):
+    for task in range(*partition(thread, threads, slabs * heads)):
         slab, head = np.int64(task) // heads, np.int64(task) % heads
         first, whole = slab * blocks // slabs * LANES, (slab + 1) * blocks // slabs * LANES
         last = width if slab == slabs - 1 else whole

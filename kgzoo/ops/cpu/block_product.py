@@ -4,8 +4,8 @@ from typing import Any
 
 from numba.extending import register_jitable
 
-from kgzoo.ops.kernels import prefetch
-from kgzoo.ops.simd import LANES, accumulate, load, splat, splat_at, store
+from kgzoo.ops.cpu.simd import accumulate, load, prefetch, splat, splat_at, store
+from kgzoo.ops.dispatch import LANES
 
 # Six rows of sums fill twelve of AVX2's sixteen registers.
 TILE_ROWS = 6

@@ -8,11 +8,19 @@ by target.
 from typing import Any
 
 import numpy as np
-from numba import float32, prange, uint64
+from numba import float32, uint64
 
-from kgzoo.ops.kernels import helper, kernel, prefetch
-from kgzoo.ops.simd import LANES, accumulate, load, splat, store, total
-from kgzoo.ops.tanh_kernels import fast_tanh
+from kgzoo.ops.cpu.launch import inlined, parallel, partition
+from kgzoo.ops.cpu.scalar import tanh
+from kgzoo.ops.cpu.simd import (
+    accumulate,
+    load,
+    prefetch,
+    splat,
+    store,
+    total,
+)
+from kgzoo.ops.dispatch import LANES
 
 Array = np.ndarray
 # Rows that have the same targets take each in turn, while its values are in the cache.
@@ -21,7 +29,7 @@ _PAIRS_A_TASK = 256
 _LOOK_AHEAD = 8
 
 
-@helper
+@inlined
 def _weigh(first: int, count: int, relations: Array, counts: Array, powers: Array, user: int, weights: Array) -> Any:
     """Write the slots' weights, and return 1 over their sum."""
     whole = float32(count == 0)
@@ -31,7 +39,7 @@ def _weigh(first: int, count: int, relations: Array, counts: Array, powers: Arra
     return float32(1) / whole
 
 
-@helper
+@inlined
 def _weighted_sum(first: int, count: int, sources: Array, weights: Array, values: Array, column: int) -> Any:
     lanes = splat(float32(0))
     for slot in range(count):
@@ -39,7 +47,7 @@ def _weighted_sum(first: int, count: int, sources: Array, weights: Array, values
     return lanes
 
 
-@helper
+@inlined
 def _spread(
     first: int,
     count: int,
@@ -70,13 +78,13 @@ def _spread(
         powers_grad[uint64(user), uint64(relations[edge])] += scale * counts[edge] * (weights[slot] - along_mean)
 
 
-@helper
+@inlined
 def _fetch_row(table: Array, row: int) -> None:
     for column in range(0, table.shape[1], LANES):
         prefetch(table, row * table.shape[1] + column)
 
 
-@helper
+@inlined
 def _fetch_slots(ptr: Array, sources: Array, added: Array, target: int, table: Array) -> None:
     for edge in range(ptr[target], ptr[target + 1]):
         _fetch_row(table, sources[edge])
@@ -84,8 +92,10 @@ def _fetch_slots(ptr: Array, sources: Array, added: Array, target: int, table: A
         _fetch_row(table, added[target])
 
 
-@kernel
+@parallel
 def mix_forward(
+    thread: int,
+    threads: int,
     ptr: Array,
     sources: Array,
     relations: Array,
@@ -100,7 +110,7 @@ def mix_forward(
     out: Array,
 ) -> None:
     pairs, width, flat = len(out), out.shape[1], targets.ravel()
-    for task in prange((pairs + _PAIRS_A_TASK - 1) // _PAIRS_A_TASK):
+    for task in range(*partition(thread, threads, (pairs + _PAIRS_A_TASK - 1) // _PAIRS_A_TASK)):
         weights = np.empty(most, np.float32)
         for turn in range(task * _PAIRS_A_TASK, min((task + 1) * _PAIRS_A_TASK, pairs)):
             pair, ahead = order[turn], order[min(turn + _LOOK_AHEAD, pairs - 1)]
@@ -117,8 +127,10 @@ def mix_forward(
                 store(out, pair * width + column, lanes)
 
 
-@kernel
+@parallel
 def mix_backward(
+    thread: int,
+    threads: int,
     ptr: Array,
     sources: Array,
     relations: Array,
@@ -135,7 +147,7 @@ def mix_backward(
     values_grads: Array,
 ) -> None:
     pairs, width, flat, tasks = len(grad), grad.shape[1], targets.ravel(), len(values_grads)
-    for task in prange(tasks):
+    for task in range(*partition(thread, threads, tasks)):
         weights, powers_grad, values_grad = np.empty(most, np.float32), powers_grads[task], values_grads[task]
         for turn in range(pairs * task // tasks, pairs * (task + 1) // tasks):
             pair, ahead = order[turn], order[min(turn + _LOOK_AHEAD, pairs - 1)]
@@ -166,8 +178,10 @@ def mix_backward(
                     accumulate(values_grad, added[target] * width + column, load(grad, start + column))
 
 
-@kernel
+@parallel
 def score_forward(
+    thread: int,
+    threads: int,
     ptr: Array,
     sources: Array,
     relations: Array,
@@ -183,7 +197,7 @@ def score_forward(
     squares: Array,
 ) -> None:
     rows, width = len(targets), users.shape[1]
-    for block in prange((rows + _ROWS_A_BLOCK - 1) // _ROWS_A_BLOCK):
+    for block in range(*partition(thread, threads, (rows + _ROWS_A_BLOCK - 1) // _ROWS_A_BLOCK)):
         weights, inner = np.empty(most, np.float32), np.empty(width, np.float32)
         for place in range(targets.shape[1]):
             for row in range(block * _ROWS_A_BLOCK, min((block + 1) * _ROWS_A_BLOCK, rows)):
@@ -195,15 +209,17 @@ def score_forward(
                     store(inner, column, lanes + load(own, target * width + column))
                 score = square = float32(0)
                 for column in range(width):
-                    out = fast_tanh(inner[column])
+                    out = tanh(inner[column])
                     score += out * users[uint64(user), column]
                     square += out * out
                 scores[row, place] = score
                 squares[row] += square
 
 
-@kernel
+@parallel
 def score_backward(
+    thread: int,
+    threads: int,
     ptr: Array,
     sources: Array,
     relations: Array,
@@ -223,7 +239,7 @@ def score_backward(
     users_grads: Array,
 ) -> None:
     rows, width, tasks = len(targets), users.shape[1], len(users_grads)
-    for task in prange(tasks):
+    for task in range(*partition(thread, threads, tasks)):
         powers_grad, values_grad, own_grad = powers_grads[task], values_grads[task], own_grads[task]
         users_grad, stop = users_grads[task], rows * (task + 1) // tasks
         weights, inner = np.empty(most, np.float32), np.empty(width, np.float32)
@@ -237,7 +253,7 @@ def score_backward(
                         lanes = splat(scale) * _weighted_sum(first, count, sources, weights, values, column)
                         store(inner, column, lanes + load(own, target * width + column))
                     for column in range(width):
-                        inner[column] = fast_tanh(inner[column])
+                        inner[column] = tanh(inner[column])
                     by_score, by_square = splat(scores_grad[row, place]), splat(float32(2) * squares_grad[row])
                     for column in range(0, width, LANES):
                         out = load(inner, column)

@@ -11,9 +11,10 @@ import numba
 from llvmlite import ir
 from numba.extending import models, overload, register_model
 
-from kgzoo.ops.kernels import intrinsic
-from kgzoo.ops.planning import LANES
+from kgzoo.ops.dispatch import LANES
 
+# Untyped, because a kernel calls an intrinsic without the first argument that it is written with.
+intrinsic: Any = numba.extending.intrinsic
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _ZEROS = ir.Constant(_FLOATS, None)
 _INT32 = ir.IntType(32)
@@ -208,3 +209,18 @@ def first_lane(_context: Any, bits: Any) -> Any:
         return builder.cttz(values[0], ir.Constant(ir.IntType(1), 0))
 
     return numba.uint16(numba.uint16), generate
+
+
+@intrinsic
+def prefetch(_context: Any, array: Any, offset: Any) -> Any:
+    """Ask the CPU for the cache line at a flat offset of a contiguous array."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, values[0]).data
+        pointer, int32 = ir.IntType(8).as_pointer(), ir.IntType(32)
+        declared = builder.module.declare_intrinsic(
+            "llvm.prefetch", [pointer], ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
+        )
+        builder.call(declared, [builder.bitcast(builder.gep(data, [values[1]]), pointer), int32(0), int32(3), int32(1)])
+
+    return numba.void(array, offset), generate

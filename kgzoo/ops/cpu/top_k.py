@@ -1,4 +1,4 @@
-"""The CPU kernel that masks, checks and ranks scores in one pass."""
+"""Masking, checking and ranking scores in one pass."""
 
 from typing import Any
 
@@ -6,20 +6,27 @@ import numpy as np
 from numba import float32, uint64
 from numba.extending import register_jitable
 
-from kgzoo.ops.shares import shared_kernel, stretch
-from kgzoo.ops.simd import LANES, above, first_lane, load, splat, total
+from kgzoo.ops.cpu.launch import inlined, parallel, partition
+from kgzoo.ops.cpu.simd import (
+    above,
+    first_lane,
+    load,
+    splat,
+    total,
+)
+from kgzoo.ops.dispatch import LANES
 
 LOWEST = float(np.finfo(np.float32).min)
 
 
-@shared_kernel
+@parallel
 def merge_best(thread: int, threads: int, scores: Any, first: int, ptr: Any, masked: Any, lists: Any) -> None:
     """Merge `scores`, whose columns count from `first`, into each row's falling list of `values` and `columns`.
 
     Row i leaves out the columns masked[ptr[i]:ptr[i + 1]]. faults[i] turns NaN if one of its scores is not finite.
     """
     values, columns, faults = lists
-    for row in range(*stretch(thread, threads, len(scores))):
+    for row in range(*partition(thread, threads, len(scores))):
         faults[row] += _merge(scores[row], first, masked, ptr[row], ptr[row + 1], values[row], columns[row])
 
 
@@ -46,13 +53,16 @@ def _merge(scores: Any, first: int, masked: Any, start: int, stop: int, values: 
     return fault + total(faults)
 
 
-@register_jitable(forceinline=True)
+@inlined
 def _insert(score: Any, column: int, values: Any, columns: Any) -> Any:
     """Returns the list's last value, which a later score has to beat."""
-    last = place = len(values) - 1
+    last = position = len(values) - 1
     if score > values[uint64(last)]:
-        while place and score > values[uint64(place - 1)]:
-            values[uint64(place)], columns[uint64(place)] = values[uint64(place - 1)], columns[uint64(place - 1)]
-            place -= 1
-        values[uint64(place)], columns[uint64(place)] = score, column
+        while position and score > values[uint64(position - 1)]:
+            values[uint64(position)], columns[uint64(position)] = (
+                values[uint64(position - 1)],
+                columns[uint64(position - 1)],
+            )
+            position -= 1
+        values[uint64(position)], columns[uint64(position)] = score, column
     return values[uint64(last)]

@@ -1,17 +1,28 @@
-"""The CPU kernel for edge scores, where torch's operators take four times as long."""
+"""`kgzoo.ops.edge_dot` without gathering either end."""
 
 import numpy as np
+from numba import float32
+from torch import Tensor
 
-from kgzoo.ops.kernels import prefetch
-from kgzoo.ops.shares import shared_kernel
+from kgzoo.ops.adjacency import Adjacency
+from kgzoo.ops.cpu.launch import parallel
+from kgzoo.ops.cpu.simd import (
+    prefetch,
+)
+from kgzoo.ops.dispatch import LANES
 
 _EDGES_A_TASK = 4096
 _LOOK_AHEAD = 12
-_FLOATS_A_CACHE_LINE = 16
 
 
-@shared_kernel
-def edge_dot_rows(
+def edge_dot(adjacency: Adjacency, query: Tensor, x: Tensor) -> Tensor:
+    out = x.new_empty(adjacency.num_edges)
+    _products(adjacency.ptr, adjacency.sources.contiguous(), query.contiguous(), x.contiguous(), out)
+    return out
+
+
+@parallel
+def _products(
     thread: int, threads: int, ptr: np.ndarray, sources: np.ndarray, query: np.ndarray, x: np.ndarray, out: np.ndarray
 ) -> None:
     edges, width = len(sources), x.shape[1]
@@ -22,10 +33,10 @@ def edge_dot_rows(
             while ptr[target + 1] <= edge:
                 target += 1
             ahead = sources[min(edge + _LOOK_AHEAD, edges - 1)] * width
-            for line in range(0, width, _FLOATS_A_CACHE_LINE):
+            for line in range(0, width, LANES):
                 prefetch(x, ahead + line)
             left, right = query[target], x[sources[edge]]
-            total = out.dtype.type(0)
+            product = float32(0)
             for column in range(width):
-                total += left[column] * right[column]
-            out[edge] = total
+                product += left[column] * right[column]
+            out[edge] = product

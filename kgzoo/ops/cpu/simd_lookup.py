@@ -6,11 +6,10 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils
 
-from kgzoo.ops.kernels import intrinsic
-from kgzoo.ops.simd import address, shuffle
+from kgzoo.ops.convkb_sample import LEVELS
+from kgzoo.ops.cpu.simd import address, intrinsic, shuffle
 
 TILE = 64
-TABLE = 16
 RUN = 8
 LARGEST_ENTRY = 255 // RUN
 
@@ -24,27 +23,27 @@ def _look_up(context: Any, builder: Any, table: Any, codes: Any) -> Any:
     if _has_byte_shuffle(context):
         signature = ir.FunctionType(codes.type, [codes.type] * 2)
         byte_shuffle = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.avx2.pshuf.b")
-        return builder.call(byte_shuffle, [shuffle(builder, table, table, [*range(TABLE)] * 2), codes])
+        return builder.call(byte_shuffle, [shuffle(builder, table, table, [*range(LEVELS)] * 2), codes])
     halves = []
-    for start in (0, TABLE):
-        half = shuffle(builder, codes, codes, list(range(start, start + TABLE)))
-        half, found = builder.and_(half, ir.Constant(half.type, [TABLE - 1] * TABLE)), table
-        for lane in map(ir.IntType(32), range(TABLE)):
+    for start in (0, LEVELS):
+        half = shuffle(builder, codes, codes, list(range(start, start + LEVELS)))
+        half, found = builder.and_(half, ir.Constant(half.type, [LEVELS - 1] * LEVELS)), table
+        for lane in map(ir.IntType(32), range(LEVELS)):
             entry = builder.extract_element(table, builder.extract_element(half, lane))
             found = builder.insert_element(found, entry, lane)
         halves.append(found)
-    return shuffle(builder, halves[0], halves[1], list(range(2 * TABLE)))
+    return shuffle(builder, halves[0], halves[1], list(range(2 * LEVELS)))
 
 
 @intrinsic
 def sum_lookups(_context: Any, tables: Any, row: Any, codes: Any, tile: Any, out: Any) -> Any:
     """out[q, tile * TILE + n] = Σ_d tables[q, d, codes[tile, d, n]] for q = row and row + 1.
 
-    `tables` is uint8 [rows, width, TABLE] with entries up to LARGEST_ENTRY, so that RUN of them add up within a byte.
+    `tables` is uint8 [rows, width, LEVELS] with entries up to LARGEST_ENTRY, so that RUN of them add up within a byte.
     `codes` is uint8 [tiles, width, TILE], `out` is uint16 [rows, tiles * TILE], and the width is a multiple of RUN.
     """
     byte, half_tile = ir.IntType(8), TILE // 2
-    table_type, bytes_type = ir.VectorType(byte, TABLE), ir.VectorType(byte, half_tile)
+    table_type, bytes_type = ir.VectorType(byte, LEVELS), ir.VectorType(byte, half_tile)
     words_type = ir.VectorType(ir.IntType(16), half_tile // 2)
     eight = ir.Constant(words_type, [8] * words_type.count)
     parts = [(query, half) for query in (0, 1) for half in (0, 1)]
@@ -68,7 +67,7 @@ def sum_lookups(_context: Any, tables: Any, row: Any, codes: Any, tile: Any, out
             for step in range(RUN):
                 d = at(loop.index, RUN, step)
                 for query, half in parts:
-                    table_at = at(at(at(first_row, 1, query), width, d), TABLE, 0)
+                    table_at = at(at(at(first_row, 1, query), width, d), LEVELS, 0)
                     codes_at = at(at(tile_index, width, d), TILE, half * half_tile)
                     table = read(tables, tables_value, table_at, table_type)
                     found = _look_up(context, builder, table, read(codes, codes_value, codes_at, bytes_type))
