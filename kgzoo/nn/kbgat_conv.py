@@ -1,15 +1,18 @@
 """The attention layer of KBGAT."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal, overload
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import elu, leaky_relu, linear
+from torch_geometric.typing import OptTensor
 from torch_geometric.utils import softmax
 
 from kgzoo.errors import KgzooError
 from kgzoo.nn.graph import PreparedGraph
-from kgzoo.nn.relational_conv import SLOPE, Edges, Features, RelationalConv
+from kgzoo.nn.lazy_widths import Widths
+from kgzoo.nn.relational_conv import SLOPE, Edges, Features, Off, RelationalConv, WithAttention
 from kgzoo.ops import dropout
 from kgzoo.ops.attention import additive_attention, aggregate_messages
 
@@ -25,7 +28,7 @@ class KBGATConv(RelationalConv):
     A node without edges gets zeros. For a two-hop edge, add a row to `relation_embeddings` with the sum of its two.
 
     Args:
-        in_channels: Width of the node features.
+        in_channels: Width of the node features, or a pair for (sources, targets). -1 takes it from the first input.
         out_channels: Width of each head.
         relation_channels: Width of the relation embeddings.
         heads: Number of attention heads.
@@ -42,7 +45,7 @@ class KBGATConv(RelationalConv):
 
     def __init__(
         self,
-        in_channels: int,
+        in_channels: Widths,
         out_channels: int,
         relation_channels: int,
         heads: int = 2,
@@ -51,33 +54,61 @@ class KBGATConv(RelationalConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if min(in_channels, out_channels, relation_channels, heads) < 1:
-            raise KgzooError("in_channels, out_channels, relation_channels and heads must each be at least 1.")
-        self.in_channels, self.out_channels, self.relation_channels = in_channels, out_channels, relation_channels
+        if min(out_channels, relation_channels, heads) < 1:
+            raise KgzooError("out_channels, relation_channels and heads must each be at least 1.")
+        self.out_channels, self.relation_channels = out_channels, relation_channels
         self.heads, self.concat, self.dropout = heads, concat, dropout
-        # The three blocks of W₁'s columns, with the heads stacked.
-        self.target_weight = nn.Parameter(torch.empty(heads * out_channels, in_channels))
-        self.source_weight = nn.Parameter(torch.empty(heads * out_channels, in_channels))
-        self.relation_weight = nn.Parameter(torch.empty(heads * out_channels, relation_channels))
-        self.att = nn.Parameter(torch.empty(heads, out_channels))
-        self.reset_parameters()
+        self._set_widths(in_channels)
 
-    def reset_parameters(self) -> None:
-        super().reset_parameters()
-        bound = (6 / (2 * self.in_channels + self.relation_channels + self.out_channels)) ** 0.5
+    def _build(self, *widths: int) -> None:
+        (source, target), rows = self._by_flow(*widths), self.heads * self.out_channels
+        # The three blocks of W₁'s columns, with the heads stacked.
+        self.target_weight = nn.Parameter(torch.empty(rows, target))
+        self.source_weight = nn.Parameter(torch.empty(rows, source))
+        self.relation_weight = nn.Parameter(torch.empty(rows, self.relation_channels))
+        self.att = nn.Parameter(torch.empty(self.heads, self.out_channels))
+
+    def _initialise(self) -> None:
+        bound = (6 / (sum(self.widths) + self.relation_channels + self.out_channels)) ** 0.5
         for block in (self.target_weight, self.source_weight, self.relation_weight):
             nn.init.uniform_(block, -bound, bound)
         nn.init.xavier_uniform_(self.att)
+
+    def _saved_widths(self, columns: Callable[[str], int]) -> tuple[int, int]:
+        return self._by_flow(columns("source_weight"), columns("target_weight"))
+
+    @overload
+    def forward(
+        self,
+        x: Features,
+        edge_index: Edges,
+        edge_type: OptTensor = None,
+        relation_embeddings: OptTensor = None,
+        return_attention_weights: Off = None,
+        hidden: OptTensor = None,
+    ) -> Tensor: ...
+
+    @overload
+    def forward(
+        self,
+        x: Features,
+        edge_index: Edges,
+        edge_type: OptTensor = None,
+        relation_embeddings: OptTensor = None,
+        *,
+        return_attention_weights: Literal[True],
+        hidden: OptTensor = None,
+    ) -> WithAttention: ...
 
     def forward(
         self,
         x: Features,
         edge_index: Edges,
-        edge_type: Tensor | None = None,
-        relation_embeddings: Tensor | None = None,
+        edge_type: OptTensor = None,
+        relation_embeddings: OptTensor = None,
         return_attention_weights: bool | None = None,
-        hidden: Tensor | None = None,
-    ) -> Any:
+        hidden: OptTensor = None,
+    ) -> Tensor | WithAttention:
         relations = relation_embeddings
         if relations is None or relations.dim() != 2 or relations.size(1) != self.relation_channels:
             found = None if relations is None else list(relations.shape)
@@ -88,17 +119,13 @@ class KBGATConv(RelationalConv):
         if hidden is not None and (hidden.shape != graph.edge_type.shape or hidden.dtype != torch.bool):
             raise KgzooError(f"hidden must hold one boolean for each of the {len(graph.edge_type)} edges.")
         if self.takes_readable_path:
-            edges, pair = graph.edge_index, (x_source, x_target)
             g = relations.index_select(0, graph.in_input_order(graph.edge_type))
-            hidden = torch.zeros_like(edges[0], dtype=torch.bool) if hidden is None else hidden
-            alpha = self.edge_updater(edges, x=pair, g=g, hidden=hidden)
-            out = self.propagate(edges, x=pair, g=g, alpha=alpha)
+            hidden = torch.zeros_like(graph.edge_type, dtype=torch.bool) if hidden is None else hidden
+            out, alpha = self._readable(graph, x=(x_source, x_target), g=g, hidden=hidden)
         else:
             out, alpha = self._fused(x_source, x_target, relations, graph, hidden)
-            if return_attention_weights:
-                alpha = graph.in_input_order(alpha)
         out = elu(out.flatten(1) if self.concat or self.heads == 1 else out.mean(1))
-        return (out, self.attention_weights(graph, alpha)) if return_attention_weights else out
+        return self._with_attention(out, graph, alpha) if return_attention_weights else out
 
     def edge_update(self, x_i: Tensor, x_j: Tensor, g: Tensor, hidden: Tensor, index: Tensor, size_i: int) -> Tensor:
         logits = leaky_relu((self._contents(x_i, x_j, g) * self.att).sum(-1), SLOPE)
@@ -130,4 +157,5 @@ class KBGATConv(RelationalConv):
         return rows.unflatten(1, (self.heads, self.out_channels))
 
     def __repr__(self) -> str:
-        return f"KBGATConv({self.in_channels}, {self.out_channels}, {self.relation_channels}, heads={self.heads})"
+        widths = f"{self.in_channels}, {self.out_channels}, {self.relation_channels}"
+        return f"{type(self).__name__}({widths}, heads={self.heads})"

@@ -54,6 +54,8 @@ class KBGATEncoder(nn.Module):
                 f"The encoder needs a layer, and heads that divide its width: {layers} layers of width {out_channels} "
                 f"with {heads} heads will not do."
             )
+        if in_channels < 1:
+            raise KgzooError(f"in_channels must be the width of the encoder's embeddings, not {in_channels}.")
         self.dropout, self.smoothing, self.normalise = dropout, smoothing, normalise
         self.convs = nn.ModuleList()
         for index in range(layers):

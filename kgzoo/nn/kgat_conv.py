@@ -1,21 +1,24 @@
 """The attentive propagation layer of KGAT."""
 
-from typing import Any, Literal, get_args
+from typing import Any, Literal, get_args, overload
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu_
+from torch_geometric.typing import OptTensor
 from torch_geometric.utils import softmax
 
 from kgzoo.errors import KgzooError, unknown_name
-from kgzoo.nn.relational_conv import SLOPE, Edges, Features, RelationalConv
+from kgzoo.nn.lazy_widths import Widths
+from kgzoo.nn.relational_conv import SLOPE, Edges, Features, Off, WithAttention
 from kgzoo.nn.transr import TransR
+from kgzoo.nn.weighted_sum_conv import WeightedSumConv
 from kgzoo.ops import aggregate, dropout, edge_softmax, in_row_blocks
 
 Aggregator = Literal["bi-interaction", "gcn", "graphsage"]
 
 
-class KGATConv(RelationalConv):
+class KGATConv(WeightedSumConv):
     """The layer from Wang et al., "KGAT: Knowledge Graph Attention Network for Recommendation" (KDD 2019).
 
     An edge from t to h under relation r stands for the triple (h, r, t):
@@ -28,12 +31,13 @@ class KGATConv(RelationalConv):
         bi-interaction  LeakyReLU(W₁ (e_h + n_h)) + LeakyReLU(W₂ (e_h ⊙ n_h))
 
     Args:
-        in_channels: Width of the input features.
+        in_channels: Width of the input features, or -1 to take it from the first input. With a pair of widths, a
+            linear map first takes the sources to the targets' width.
         out_channels: Width of the output features.
         num_relations: Number of relations. With `None` the layer has no attention of its own, and takes its weights
             from `PreparedGraph.with_weights`.
         aggregator: How a node is combined with its neighbourhood.
-        relation_channels: Width of the relation space. By default `in_channels`.
+        relation_channels: Width of the relation space. By default that of the targets.
         shared_projection: Use one W_r for all relations.
         dropout: Share of the output features to drop in training.
         bias: Add a bias after each W.
@@ -46,7 +50,7 @@ class KGATConv(RelationalConv):
 
     def __init__(
         self,
-        in_channels: int,
+        in_channels: Widths,
         out_channels: int,
         num_relations: int | None,
         aggregator: Aggregator = "bi-interaction",
@@ -59,56 +63,57 @@ class KGATConv(RelationalConv):
         super().__init__(**kwargs)
         if aggregator not in get_args(Aggregator):
             raise unknown_name("aggregator", aggregator, get_args(Aggregator))
-        self.in_channels, self.out_channels, self.num_relations = in_channels, out_channels, num_relations
-        self.aggregator, self.dropout = aggregator, dropout
-        self.transr = None
-        if num_relations is not None:
-            self.transr = TransR(in_channels, num_relations, relation_channels, shared_projection)
-        self.lin = nn.Linear(in_channels * (2 if aggregator == "graphsage" else 1), out_channels, bias)
-        self.lin_product = nn.Linear(in_channels, out_channels, bias) if aggregator == "bi-interaction" else None
-        self.reset_parameters()
+        self.out_channels, self.num_relations, self.aggregator = out_channels, num_relations, aggregator
+        self.relation_channels, self.shared_projection = relation_channels, shared_projection
+        self.dropout, self.has_bias = dropout, bias
+        self._set_widths(in_channels)
 
-    def reset_parameters(self) -> None:
-        super().reset_parameters()
+    def _build(self, *widths: int) -> None:
+        width, out = self._build_lin_source(*widths), self.out_channels
+        self.transr = None
+        if self.num_relations is not None:
+            self.transr = TransR(width, self.num_relations, self.relation_channels, self.shared_projection)
+        self.lin = nn.Linear(width * self._joined_vectors, out, self.has_bias)
+        self.lin_product = nn.Linear(width, out, self.has_bias) if self.aggregator == "bi-interaction" else None
+
+    def _initialise(self) -> None:
         if self.transr is not None:
             self.transr.reset_parameters()
-        for lin in filter(None, (self.lin, self.lin_product)):
-            nn.init.xavier_uniform_(lin.weight)
-            if lin.bias is not None:
-                nn.init.zeros_(lin.bias)
+        self._initialise_linear(self.lin_product)
+
+    @overload
+    def forward(
+        self, x: Features, edge_index: Edges, edge_type: OptTensor = None, return_attention_weights: Off = None
+    ) -> Tensor: ...
+
+    @overload
+    def forward(
+        self, x: Features, edge_index: Edges, edge_type: OptTensor = None, *, return_attention_weights: Literal[True]
+    ) -> WithAttention: ...
 
     def forward(
-        self,
-        x: Features,
-        edge_index: Edges,
-        edge_type: Tensor | None = None,
-        return_attention_weights: bool | None = None,
-    ) -> Any:
+        self, x: Features, edge_index: Edges, edge_type: OptTensor = None, return_attention_weights: bool | None = None
+    ) -> Tensor | WithAttention:
         x_source, x_target, graph = self.prepare(x, edge_index, edge_type, self.in_channels, self.num_relations)
         alpha = graph.adjacency.weight
         if self.takes_readable_path:
-            edges, pair = graph.edge_index, (x_source, x_target)
-            if alpha is None:
-                alpha = self.edge_updater(edges, x=pair, edge_type=graph.in_input_order(graph.edge_type))
-            else:
-                alpha = graph.in_input_order(alpha)
-            neighbourhood = self.propagate(edges, x=pair, alpha=alpha)
+            given = None if alpha is None else graph.in_input_order(alpha)
+            neighbourhood, alpha = self._readable(graph, x=(x_source, x_target), edge_weight=given)
         else:
             if alpha is None:
                 alpha = edge_softmax(graph.adjacency, self._attention().attention_logits(x_source, x_target, graph))
             neighbourhood = aggregate(graph.adjacency, alpha, x_source).to(x_target.dtype)
-            if return_attention_weights:
-                alpha = graph.in_input_order(alpha)
         out = in_row_blocks(self.combine, x_target, neighbourhood)
-        return (out, self.attention_weights(graph, alpha)) if return_attention_weights else out
+        return self._with_attention(out, graph, alpha) if return_attention_weights else out
 
-    def edge_update(self, x_i: Tensor, x_j: Tensor, edge_type: Tensor, index: Tensor, size_i: int) -> Tensor:
+    def edge_update(
+        self, x_i: Tensor, x_j: Tensor, edge_type: Tensor, index: Tensor, size_i: int, edge_weight: OptTensor = None
+    ) -> Tensor:
+        if edge_weight is not None:
+            return edge_weight
         transr = self._attention()
         query = torch.tanh(transr.project(x_i, edge_type) + transr.relation.index_select(0, edge_type))
         return softmax((transr.project(x_j, edge_type) * query).sum(-1), index, num_nodes=size_i)
-
-    def message(self, x_j: Tensor, alpha: Tensor) -> Tensor:
-        return alpha[:, None] * x_j
 
     def combine(self, x: Tensor, neighbourhood: Tensor) -> Tensor:
         joined = torch.cat([x, neighbourhood], 1) if self.aggregator == "graphsage" else x + neighbourhood
@@ -121,6 +126,3 @@ class KGATConv(RelationalConv):
         if self.transr is None:
             raise KgzooError("This layer has no attention. Give it num_relations, or pass graph.with_weights(...).")
         return self.transr
-
-    def __repr__(self) -> str:
-        return f"KGATConv({self.in_channels}, {self.out_channels}, num_relations={self.num_relations})"

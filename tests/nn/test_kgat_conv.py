@@ -60,7 +60,7 @@ def test_attention_in_pieces_is_the_same(monkeypatch):
 
 def test_a_plain_unsorted_edge_index_takes_the_fused_path(monkeypatch):
     conv = KGATConv(4, 3, RELATIONS)
-    monkeypatch.setattr(conv, "propagate", None)
+    monkeypatch.setattr(KGATConv, "propagate", None)
     assert conv(torch.randn(NODES, 4), *as_tensors(AWKWARD["ordinary"][::-1])).shape == (NODES, 3)
 
 
