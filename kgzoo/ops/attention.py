@@ -26,11 +26,6 @@ def additive_attention(
 
     The three parts are [rows, heads], and the result is [edges, heads].
     """
-    if kernel := find_kernel("attention_weights", adjacency.num_edges, target, source, relation):
-        hidden = torch.zeros_like(edge_type, dtype=torch.bool) if hidden is None else hidden
-        return kernel.additive_attention(
-            slope, hidden, adjacency.ptr, adjacency.sources, edge_type, target, source, relation
-        )
     logits = target.index_select(0, adjacency.targets) + source.index_select(0, adjacency.sources)
     logits = leaky_relu(logits + relation.index_select(0, edge_type), slope)
     return edge_softmax(adjacency, logits if hidden is None else logits.masked_fill(hidden[:, None], -torch.inf))
@@ -48,7 +43,7 @@ def aggregate_messages(
         return kernel.aggregate_messages(adjacency, edge_type, alpha, target, source, relation)
     by_relation = Adjacency(adjacency.ptr, edge_type, len(relation))
     heads = [
-        aggregate(adjacency, weight, source[:, head]) + aggregate(by_relation, weight, relation[:, head])
-        for head, weight in enumerate(alpha.unbind(1))
+        aggregate(adjacency, weight, of_sources) + aggregate(by_relation, weight, of_relations)
+        for weight, of_sources, of_relations in zip(alpha.unbind(1), source.unbind(1), relation.unbind(1), strict=True)
     ]
-    return torch.stack(heads, 1) + edge_sum(adjacency, alpha)[:, :, None] * target
+    return torch.addcmul(torch.stack(heads, 1), edge_sum(adjacency, alpha)[:, :, None], target)

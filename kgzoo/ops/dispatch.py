@@ -22,7 +22,6 @@ LANES = 16
 # Each kernel's name, which is also its module's, and the least work that repays loading numba in a whole fit.
 KERNELS = {
     "adam": 0,
-    "attention_weights": 2**14,  # edges
     "attention_messages": 2**14,  # edges
     "bi_interaction": 2**22,  # edges × width
     "complex": 2**16,  # rows × width
@@ -30,7 +29,6 @@ KERNELS = {
     "convkb_sample": 0,
     "convkb_walk": 24,  # queries × filters; below that `convkb_chosen` is faster
     "edge_dot": 2**20,  # edges × width
-    "edge_softmax": 2**16,  # edges
     "label_walk": 2**13,  # sampled paths
     "pair_scores": 2**16,  # pairs × width
     "softmax_loss": 2**20,  # scores
@@ -38,7 +36,6 @@ KERNELS = {
     "top_k": 2**20,  # scores
     "transr_attention": 2**19,  # nodes × width
     "transr_loss": 2**21,  # nodes × width
-    "unit_rows": 2**16,  # rows × width
 }
 
 

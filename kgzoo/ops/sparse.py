@@ -11,9 +11,8 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 from kgzoo.ops.adjacency import Adjacency
+from kgzoo.ops.dense import block_rows
 from kgzoo.ops.dispatch import find_kernel
-
-_PRODUCTS_AT_ONCE = 2**24
 
 
 @torch.compiler.disable
@@ -47,14 +46,11 @@ def edge_softmax(adjacency: Adjacency, logits: Tensor) -> Tensor:
     A logit of -inf hides its edge, and a target with only hidden edges gets zeros.
     """
     logits = _widen(logits)
-    plain = logits.dim() == 1 and not logits.requires_grad
-    if plain and (kernel := find_kernel("edge_softmax", len(logits), logits)):
-        return kernel.edge_softmax(adjacency, logits)
     targets = adjacency.targets
     largest = torch.segment_reduce(logits.detach(), "max", offsets=adjacency.ptr, unsafe=True)
-    weights = (logits - largest.nan_to_num(neginf=0.0).index_select(0, targets)).exp_()
+    weights = largest.nan_to_num_(neginf=0.0).neg_().index_select(0, targets).add_(logits).exp_()
     totals = edge_sum(adjacency, weights)
-    return weights / totals.masked_fill(totals == 0, 1.0).index_select(0, targets)
+    return totals.masked_fill(totals == 0, 1.0).reciprocal().index_select(0, targets).mul_(weights)
 
 
 def _widen(x: Tensor) -> Tensor:
@@ -104,7 +100,7 @@ class _EdgeDot(torch.autograd.Function):
         if kernel := find_kernel("edge_dot", adjacency.num_edges * x.size(1), x):
             return kernel.edge_dot(adjacency, query, x)
         out = x.new_empty(adjacency.num_edges)
-        step = max(1, _PRODUCTS_AT_ONCE // x.size(1))
+        step = block_rows(x)
         for start in range(0, len(out), step):
             edges = slice(start, start + step)
             products = query.index_select(0, adjacency.targets[edges]).mul_(x.index_select(0, adjacency.sources[edges]))

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from kgzoo.ops import Adjacency, dropout, in_row_blocks, softmax, top_k
 from kgzoo.ops.cpu.buffers import empty_table
 from kgzoo.ops.ridge import ridge_predictions
+from kgzoo.ops.unit_rows import unit_rows
 from tests.graphs import assert_same_values_and_gradients
 
 
@@ -85,3 +86,11 @@ def test_ridge_matches_the_closed_form():
     torch.testing.assert_close(
         ridge_predictions(features, values, known, 2), mean + dense @ coefficients, atol=3e-3, rtol=0
     )
+
+
+def test_unit_rows_has_the_derivatives_of_a_division_and_spares_a_row_of_zeros():
+    x = torch.randn(4, 3, dtype=torch.float64, requires_grad=True)
+    assert_same_values_and_gradients(unit_rows(x), x / x.norm(dim=1, keepdim=True), [x])
+    assert torch.autograd.gradgradcheck(unit_rows, [x])
+    zeros = torch.zeros(1, 3, requires_grad=True)
+    assert_same_values_and_gradients(unit_rows(zeros), 0 * zeros, [zeros])

@@ -158,8 +158,7 @@ def test_edge_softmax_with_hidden_edges(spread):
     logits[(torch.rand_like(logits) < 0.3) | (edges.targets == 5)] = -torch.inf
     logits[edges.ptr[6]] = torch.nan
     expected = edge_softmax(edges, logits.double()).float()
-    with reaching("edge_softmax"):
-        torch.testing.assert_close(edge_softmax(edges, logits), expected, rtol=1e-5, atol=1e-30, equal_nan=True)
+    torch.testing.assert_close(edge_softmax(edges, logits), expected, rtol=1e-5, atol=1e-30, equal_nan=True)
 
 
 @pytest.mark.parametrize("columns", [16, 77])
