@@ -18,12 +18,13 @@ from kgzoo.data.indexing.interactions import index_interactions
 from kgzoo.data.indexing.triples import index_triples
 from kgzoo.data.layouts.content import settle_content
 from kgzoo.data.layouts.finding import find_source
+from kgzoo.data.layouts.pyg import PyGGraph, from_graphs
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import FOR_INTERACTIONS, SPLIT_TABLES, DataOptions, Task, flag
 from kgzoo.data.reading import Reading
 from kgzoo.errors import KgzooError, unknown_name
 
-DataSource: TypeAlias = str | PathLike | pd.DataFrame | Mapping[str, Any] | None
+DataSource: TypeAlias = str | PathLike | pd.DataFrame | PyGGraph | Mapping[str, Any] | None
 GENERATORS = {"demo-films": films.generate, "demo-graph": graph.generate}
 
 
@@ -31,8 +32,8 @@ def load(source: DataSource = None, *, task: Task | None = None, **options: Any)
     """Read, number and split data.
 
     Args:
-        source: A catalogue name, a folder, a file, a DataFrame, or a dict from table names to DataFrames or paths.
-            None where the options name the files.
+        source: A catalogue name, a folder, a file, a DataFrame, a PyG `Data` or `HeteroData`, or a dict of such
+            tables by name. None where the options name the files.
         task: What the data is for. By default the files tell.
         **options: The fields of `DataOptions`.
     """
@@ -54,7 +55,7 @@ def read(source: DataSource = None, *, task: Task | None = None, **options: Any)
         located = GENERATORS[entry.name]() if entry.generated else fetch(entry)
     elif isinstance(source, str | PathLike):
         located = _existing_path(source)
-    tables = find_source(located, settings)
+    tables = find_source(from_graphs(located, task, settings), settings)
     if entry and Path(entry.name).is_dir() and Path(entry.name).resolve() != entry.folder.resolve():
         tables.notes.append(f"This is the catalogue's {entry.name}. For the folder of that name, give ./{entry.name}.")
     reading = _index(tables, task, settings)

@@ -16,7 +16,7 @@ NO_COLUMN = "none"
 FOR_INTERACTIONS = (
     *(f"{role}_column" for role in ("user", "item", "rating", "time", "quantity", "event", "return", "basket")),
     *("item_id_column", "item_name_column", "attributes", "value_separator", "items", "links"),
-    *("time_format", "rating_threshold", "positive_events", "sample_negatives"),
+    *("time_format", "rating_threshold", "positive_events", "sample_negatives", "edge_type"),
 )
 
 
@@ -40,6 +40,8 @@ class DataOptions:
         links: A file of (item, entity) rows. Without it an item is the entity of the same name.
         items: A file of items, each with a name and attributes. Every attribute cell becomes a triple.
         names: A file of (entity, name) rows, for display.
+        edge_type: The edges of a PyG HeteroData that are the interactions, by their relation's name or as (source,
+            relation, target). By default those from users to items.
         user_column: The column of users, by name or by number from 1.
         item_column: The column of items, by name or number.
         rating_column: The column of ratings, by name or number.
@@ -86,6 +88,7 @@ class DataOptions:
     links: str | None = None
     items: str | None = None
     names: str | None = None
+    edge_type: str | list[str] | None = None
     user_column: str | int | None = None
     item_column: str | int | None = None
     rating_column: str | int | None = None
