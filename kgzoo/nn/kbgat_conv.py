@@ -115,7 +115,7 @@ class KBGATConv(RelationalConv):
             raise KgzooError(
                 f"relation_embeddings must have the shape [relations, {self.relation_channels}], not {found}."
             )
-        x_source, x_target, graph = self.prepare(x, edge_index, edge_type, self.in_channels, len(relations))
+        x_source, x_target, graph = self.prepare(x, edge_index, edge_type, len(relations))
         if hidden is not None and (hidden.shape != graph.edge_type.shape or hidden.dtype != torch.bool):
             raise KgzooError(f"hidden must hold one boolean for each of the {len(graph.edge_type)} edges.")
         if self.takes_readable_path:

@@ -94,7 +94,7 @@ class KGATConv(WeightedSumConv):
     def forward(
         self, x: Features, edge_index: Edges, edge_type: OptTensor = None, return_attention_weights: bool | None = None
     ) -> Tensor | WithAttention:
-        x_source, x_target, graph = self.prepare(x, edge_index, edge_type, self.in_channels, self.num_relations)
+        x_source, x_target, graph = self.prepare(x, edge_index, edge_type, self.num_relations)
         alpha = graph.adjacency.weight
         if self.takes_readable_path:
             given = None if alpha is None else graph.in_input_order(alpha)

@@ -112,7 +112,7 @@ class KGCNConv(WeightedSumConv):
         user: OptTensor = None,
         return_attention_weights: bool | None = None,
     ) -> Tensor | WithAttention:
-        x_source, x_target, graph = self.prepare(x, edge_index, edge_type, self.in_channels, self.num_relations)
+        x_source, x_target, graph = self.prepare(x, edge_index, edge_type, self.num_relations)
         shapes = [self.user_channels], [len(x_target), self.user_channels]
         if user is None or list(user.shape) not in shapes:
             found = None if user is None else list(user.shape)

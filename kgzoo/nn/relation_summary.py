@@ -56,8 +56,8 @@ class RelationSummary:
             if not isinstance(x, Tensor):
                 raise KgzooError("own_rows picks the targets from x, so x must be one tensor and not a pair.")
             x = x, x.index_select(0, own_rows)
-        self._own_among_means = None if merge else own_rows
-        x_source, self.own, graph = conv.prepare(x, graph, None, conv.in_channels, conv.num_relations)
+        self._own_among_means = None if merge or conv.lin_source else own_rows
+        x_source, self.own, graph = conv.prepare(x, graph, None, conv.num_relations)
         self.conv, self.means, self.groups, self.relations = conv, x_source, graph.adjacency, graph.edge_type
         self.counts = torch.ones_like(self.relations, dtype=torch.promote_types(x_source.dtype, torch.float32))
         self._parts_by_grad_mode: dict[bool, tuple[Tensor, Tensor]] = {}

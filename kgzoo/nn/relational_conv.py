@@ -63,7 +63,7 @@ class RelationalConv(LazyWidths, MessagePassing):
 
     @torch.compiler.disable
     def prepare(
-        self, x: Features, edges: Edges, edge_type: Tensor | None, channels: Any, num_relations: int | None
+        self, x: Features, edges: Edges, edge_type: Tensor | None, num_relations: int | None
     ) -> tuple[Tensor, Tensor, PreparedGraph]:
         """Check the inputs, and return the sources' features, the targets' features and the sorted graph."""
         x_source, x_target = (x, x) if isinstance(x, Tensor) else x
