@@ -23,5 +23,7 @@ def in_chunks(
         return compute(slice(0, count))
     slices = [slice(start, start + step) for start in range(0, count, step)]
     if torch.is_grad_enabled():
-        return torch.cat([checkpoint(compute, rows, use_reentrant=False) for rows in slices], dim)
+        # `checkpoint` repeats a device's random draws only if one of its arguments lies there.
+        run, marker = (lambda rows, _: compute(rows)), torch.empty(0, device=device)
+        return torch.cat([checkpoint(run, rows, marker, use_reentrant=False) for rows in slices], dim)
     return torch.cat([compute(rows) for rows in slices], dim)

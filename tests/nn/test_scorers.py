@@ -182,6 +182,13 @@ def test_dropout_acts_in_training_only_and_keeps_the_mean(name):
     assert scorer.eval()(heads[0], relations[0], tails[0]).item() == pytest.approx(exact, abs=1e-5)
 
 
+def test_backward_repeats_the_dropout_of_each_slice(monkeypatch):
+    monkeypatch.setattr(chunks, "CPU_ELEMENTS", 30)
+    scorer, (heads, relations, tails) = example("weighted", queries=40, candidates=40, dropout=0.5)
+    scores = scorer(heads, relations, tails)
+    torch.testing.assert_close((torch.autograd.grad(scores.sum(), heads)[0] * heads).sum(1), scores)
+
+
 @each_scorer
 def test_autocast_and_compilation_keep_the_scores(name):
     scorer, (heads, relations, tails) = example(name, candidates=3)
