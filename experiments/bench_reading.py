@@ -22,7 +22,6 @@ import pyarrow.csv
 from benchmark.measure import peak_megabytes
 
 from kgzoo.data.loading import load
-from kgzoo.data.tables.interning import intern
 
 MOST_RATIO = 3.0
 MOST_GB = 4.0
@@ -52,8 +51,6 @@ def read_with_pandas(folder: Path) -> list[pd.DataFrame]:
 
 def measure(read: Callable[[Path], object], folder: Path) -> tuple[float, float, float]:
     """Seconds on the clock, seconds of processor time, and peak memory in GB."""
-    # Like the imports, loading the compiled kernel is a fixed cost and is not timed.
-    intern(pa.chunked_array([["id"]], pa.large_string()))
     wall, processor = time.perf_counter(), time.process_time()
     read(folder)
     peak = peak_megabytes() * 2**20

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from kgzoo.data.indexing.numbering import is_first, row_keys
 from kgzoo.data.loading import load
-from kgzoo.data.tables import interning, sheet
+from kgzoo.data.tables import sheet
 from tests.data.support import facts, labels, notes, pairs, write
 
 AWKWARD = [
@@ -114,28 +114,21 @@ def test_ids_that_a_spreadsheet_rounded_are_noted():
 
 
 @given(chunks=st.lists(st.lists(st.text("ab", max_size=2) | st.text("aé", min_size=6, max_size=20)), min_size=1))
-def test_the_kernel_numbers_strings_as_a_dict_does(chunks):
+def test_strings_are_numbered_as_by_a_dict(chunks):
     column = pa.chunked_array([pa.array(["cut off", *chunk], pa.large_string())[1:] for chunk in chunks])
     numbers = {}
     expected = [numbers.setdefault(text, len(numbers)) for text in column.to_pylist()]
-    codes, distinct = interning.intern(column)
+    codes, distinct = sheet.encode(column)
     assert (codes.tolist(), distinct.to_pylist()) == (expected, list(numbers))
 
 
-def test_the_kernel_agrees_with_arrow_as_its_table_grows_and_hashes_collide():
-    numbers = np.random.default_rng(0).integers(0, 400_000, 500_000) ** 2
-    column = sheet.text_column(pa.array(numbers))
-    (codes, distinct), (expected, dictionary) = interning.intern(column), sheet.encode(column)
-    assert np.array_equal(codes, expected)
-    assert distinct.equals(dictionary)
-
-
-def test_large_files_load_as_small_ones_do(monkeypatch):
-    small = load("demo-films")
-    monkeypatch.setattr(sheet, "FEWEST_CELLS_TO_COMPILE", 1)
-    large = load("demo-films")
-    assert list(large.entities) == list(small.entities)
-    assert all(map(np.array_equal, (*large.splits, large.triples), (*small.splits, small.triples)))
+def test_ids_keep_their_numbers_across_the_blocks_of_a_large_file(tmp_path):
+    numbers = np.random.default_rng(0).integers(0, 400_000, 200_000) ** 2
+    rows = pd.DataFrame({"user": numbers, "item": numbers % 7}).astype(str)
+    rows.to_csv(tmp_path / "interactions.csv", index=False)
+    data = load(tmp_path)
+    assert list(data.users) == rows["user"].unique().tolist()
+    assert data.events["user"].to_pylist() == rows["user"].tolist()
 
 
 def test_rows_are_told_apart_where_their_product_passes_64_bits():

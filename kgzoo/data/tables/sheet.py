@@ -15,7 +15,6 @@ from kgzoo.errors import KgzooError
 
 TEXT = pa.large_string()
 Column: TypeAlias = pa.ChunkedArray
-FEWEST_CELLS_TO_COMPILE = 2_000_000
 SKIP_EMPTY = f"""{flag("skip_ids")} '[""]'"""
 
 
@@ -35,11 +34,6 @@ def encode(column: Column) -> tuple[np.ndarray, pa.Array]:
     """Each cell's number, and the distinct cells in order of first appearance."""
     if len(column) == 0:
         return np.empty(0, np.int32), pa.array([], TEXT)
-    if len(column) >= FEWEST_CELLS_TO_COMPILE:
-        # Imported here, as numba takes longer to load than Arrow takes over a smaller column.
-        from kgzoo.data.tables.interning import intern
-
-        return intern(column)
     chunks = column.dictionary_encode().chunks
     return np.concatenate([chunk.indices.to_numpy() for chunk in chunks]), chunks[-1].dictionary
 
