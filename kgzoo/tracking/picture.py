@@ -46,9 +46,9 @@ def paths_svg(paths: Sequence[Sequence[Step]]) -> str:
     boxes, arrows = [], []
     for lane, path in enumerate(paths):
         y, stride = _MARGIN + (lane + 0.5) * _LANE, span / len(path)
-        for place, step in enumerate(path):
-            left = _MARGIN + place * stride
-            if place:
+        for position, step in enumerate(path):
+            left = _MARGIN + position * stride
+            if position:
                 boxes.append(Box(left, y, _NODE_HEIGHT, _label(step["from_name"]), is_end=False))
             ends = (left + _NODE_WIDTH, left + stride)
             start, tip = ends if step["forward"] else ends[::-1]

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgzoo.data.indexing.numbering import NOBODY, local_names, positions, row_keys, rows_in
+from kgzoo.data.indexing.numbering import MISSING, local_names, positions, row_keys, rows_in
 from kgzoo.data.indexing.triples import read_names
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import DataOptions, flag
@@ -142,11 +142,11 @@ def _repeats(cells: Column, owners: Column, interactions: Columns) -> bool:
     names = local_names(pc.replace_substring_regex(cells.take(sample), r"^[\[{]|[|;,\]}].*", "").combine_chunks())
     users, user_ids = interactions.encoded("user")
     named = positions(names, local_names(user_ids))
-    if not len(sample) or (named != NOBODY).mean() <= 0.5:
+    if not len(sample) or (named != MISSING).mean() <= 0.5:
         return False
     items, item_ids = interactions.encoded("item")
     rows = np.column_stack([named, positions(owners.take(sample).combine_chunks(), item_ids)])
-    rows, pairs = rows[(rows != NOBODY).all(1)], np.column_stack([users, items])
+    rows, pairs = rows[(rows != MISSING).all(1)], np.column_stack([users, items])
     # Small numbers are users' ids too, so the same cells beside other items show what chance gives.
     shuffled = np.column_stack([np.random.default_rng(0).permutation(rows[:, 0]), rows[:, 1]])
     hits, by_chance = (int(rows_in(each, pairs).sum()) for each in (rows, shuffled))

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from kgzoo.data.indexing.aliases import Aliases
 from kgzoo.data.indexing.knowledge import Knowledge
-from kgzoo.data.indexing.numbering import NOBODY, is_first, local_names, positions
+from kgzoo.data.indexing.numbering import MISSING, is_first, local_names, positions
 from kgzoo.data.tables.values import NUMBER, matching
 from kgzoo.data.wording import count, quote
 
@@ -30,7 +30,7 @@ def without_held_out_pairs(
         return knowledge
     known = len(knowledge.items)
     later = positions(entities[known:], items[known:])
-    item_of = np.concatenate([np.arange(known), np.where(later == NOBODY, NOBODY, later + known)])
+    item_of = np.concatenate([np.arange(known), np.where(later == MISSING, MISSING, later + known)])
     finder = _Copies(triples, item_of, pairs, len(users), len(items))
     leaks = np.zeros(len(triples), bool)
     for edges, rows in finder.repeated_pairs(entities, users, aliases):
@@ -57,9 +57,9 @@ class _Copies:
         """Rows of the triples, each with the row of `pairs` that it repeats."""
         names = local_names(entities)
         named = positions(entities, users)
-        exact = named != NOBODY
+        exact = named != MISSING
         named = np.where(exact, named, positions(names, local_names(users)))
-        if (found := np.flatnonzero(named != NOBODY)).size:
+        if (found := np.flatnonzero(named != MISSING)).size:
             # Entity 17 is seldom user 17, so a number counts only where its relation agrees with the interactions.
             sure = np.zeros(len(named), bool)
             sure[found] = ~matching(pc.if_else(exact[found], entities.take(found), names.take(found)), NUMBER)
@@ -67,15 +67,15 @@ class _Copies:
             yield from self._through(self._owners(named))
         if len(aliases.users):
             known_as = positions(entities, aliases.names)
-            known_as = np.where(known_as == NOBODY, positions(names, local_names(aliases.names)), known_as)
-            yield from self._through(np.append(aliases.users, NOBODY)[known_as].astype(np.int64))
+            known_as = np.where(known_as == MISSING, positions(names, local_names(aliases.names)), known_as)
+            yield from self._through(np.append(aliases.users, MISSING)[known_as].astype(np.int64))
         yield from self._by_histories()
 
     def _through(self, user_of: np.ndarray, sure: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """`sure` marks the entities that are their user whatever their relation's other edges say."""
         sure = np.zeros(len(user_of), bool) if sure is None else sure
         for ends, relations, others in (self.triples.T, self.triples.T[::-1]):
-            edges = np.flatnonzero((user_of != NOBODY)[ends] & (self.item_of != NOBODY)[others])
+            edges = np.flatnonzero((user_of != MISSING)[ends] & (self.item_of != MISSING)[others])
             if not len(edges):
                 continue
             users, items, kinds = user_of[ends[edges]], self.item_of[others[edges]], relations[edges]
@@ -93,14 +93,14 @@ class _Copies:
 
     def _owners(self, user_of: np.ndarray) -> np.ndarray:
         """The user of each entity that has just one, as an order or a review has."""
-        is_other = self.item_of == NOBODY
-        is_user = is_other & (user_of != NOBODY)
-        lowest, highest = np.full(len(user_of), self.num_users), np.full(len(user_of), NOBODY)
+        is_other = self.item_of == MISSING
+        is_user = is_other & (user_of != MISSING)
+        lowest, highest = np.full(len(user_of), self.num_users), np.full(len(user_of), MISSING)
         for ends, _, others in (self.triples.T, self.triples.T[::-1]):
             edges = np.flatnonzero(is_user[ends] & is_other[others])
             np.minimum.at(lowest, others[edges], user_of[ends[edges]])
             np.maximum.at(highest, others[edges], user_of[ends[edges]])
-        return np.where(lowest == highest, highest, NOBODY)
+        return np.where(lowest == highest, highest, MISSING)
 
     def _by_histories(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """A relation may give most users a twin of another name, which has exactly their items."""
@@ -113,8 +113,8 @@ class _Copies:
             heads, _, tails = self.triples[self.triples[:, 1] == relation].T
             for ends, others in ((heads, tails), (tails, heads)):
                 sums = np.bincount(ends, marks[self.item_of[others]], len(self.item_of))
-                twins = np.append(users, NOBODY)[pd.Index(histories[users]).get_indexer(sums)]
-                if len(np.unique(twins[twins != NOBODY])) >= self.num_users / 2:
+                twins = np.append(users, MISSING)[pd.Index(histories[users]).get_indexer(sums)]
+                if len(np.unique(twins[twins != MISSING])) >= self.num_users / 2:
                     yield from self._through(twins)
 
     @cached_property

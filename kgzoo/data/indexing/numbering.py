@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from kgzoo.data.tables.sheet import TEXT, Column, encode, joined, text_column
 
-SIEVE_BITS = 22
-NOBODY = -1
+FILTER_BITS = 22
+MISSING = -1
 _AROUND_A_NAME = r"^.*[/#:=]((user|customer)[_-]?)?|^(user|customer|client|member|visitor)[_ -]?|^u[_-]?(\d)|\.0$"
 
 
@@ -55,8 +55,8 @@ class Order(NamedTuple):
 
 
 def positions(cells: Column | pa.Array, ids: pa.Array) -> np.ndarray:
-    """The position of each cell among `ids`, or NOBODY."""
-    return pc.index_in(cells, ids).fill_null(NOBODY).to_numpy().astype(np.int64)
+    """The position of each cell among `ids`, or MISSING."""
+    return pc.index_in(cells, ids).fill_null(MISSING).to_numpy().astype(np.int64)
 
 
 def local_names(ids: pa.Array) -> pa.Array:
@@ -88,17 +88,17 @@ def is_first(keys: np.ndarray) -> np.ndarray:
     repeated = ordered[1:][ordered[1:] == ordered[:-1]]
     first = np.ones(len(keys), bool)
     if len(repeated):
-        # Sorting is many times faster than hashing, so only keys that pass a filter of the repeated ones are hashed.
-        sieve = np.zeros(1 << SIEVE_BITS, bool)
-        sieve[_scrambled(repeated)] = True
-        suspects = np.flatnonzero(sieve.take(_scrambled(keys)))
-        first[suspects] = ~pd.Series(keys[suspects]).duplicated().to_numpy()
+        # Sorting is many times faster than hashing, so only keys that share a bucket with a repeat are hashed.
+        may_repeat = np.zeros(1 << FILTER_BITS, bool)
+        may_repeat[_bucket(repeated)] = True
+        candidates = np.flatnonzero(may_repeat.take(_bucket(keys)))
+        first[candidates] = ~pd.Series(keys[candidates]).duplicated().to_numpy()
     return first
 
 
-def _scrambled(keys: np.ndarray) -> np.ndarray:
+def _bucket(keys: np.ndarray) -> np.ndarray:
     spread = keys.astype(np.int64, copy=False).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    spread >>= np.uint64(64 - SIEVE_BITS)
+    spread >>= np.uint64(64 - FILTER_BITS)
     return spread.view(np.int64)
 
 

@@ -49,4 +49,4 @@ class NumberLines(NamedTuple):
             )
         columns = {name: pc.list_element(self.cells, position) for position, name in enumerate(header)}
         lines = self.lines
-        return replace(Sheet.of(str(self.path), **columns), place=lambda row: f"line {lines[row]}")
+        return replace(Sheet.of(str(self.path), **columns), locate=lambda row: f"line {lines[row]}")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from kgzoo.data.options import DataOptions, Task
-from kgzoo.data.tables.columns import SPOKEN, Columns, choose_columns
+from kgzoo.data.tables.columns import ROLE_NAMES, Columns, choose_columns
 from kgzoo.data.tables.headers import REQUIRED
 from kgzoo.data.tables.opening import Table, open_table
 from kgzoo.data.tables.sheet import Sheet
@@ -45,7 +45,7 @@ class Source:
         columns = choose_columns(self.open(name, (kind,), options), kind, options, asks)
         del self.tables[name]
         self.notes += [*columns.sheet.notes, columns.describe(with_others=kind != "items")]
-        return self._without_nobodies(self._without_total(columns), kind, options)
+        return self._without_skipped_ids(self._without_total(columns), kind, options)
 
     def _without_total(self, columns: Columns) -> Columns:
         """A spreadsheet may end in a row of sums, which has a word for that and gaps."""
@@ -56,13 +56,17 @@ class Source:
         self.notes.append(f"{sheet.name}: skipped the last row, which is a total.")
         return columns.where(np.arange(len(sheet)) < len(sheet) - 1)
 
-    def _without_nobodies(self, columns: Columns, kind: str, options: DataOptions) -> Columns:
+    def _without_skipped_ids(self, columns: Columns, kind: str, options: DataOptions) -> Columns:
         """Skip and count the rows with no user, and those with an id that the options say stands for nothing."""
         skipped = [str(text) for text in options.skip_ids or ()]
         for role in REQUIRED[kind] if kind != "names" else ():
             for text in dict.fromkeys([""] * (role == "user") + skipped):
                 if (rows := columns.sheet.cells_equal_to(columns.positions[role], text)).any():
-                    what = f"the {SPOKEN.get(role, role)} {quote([text])}" if text else f"no {SPOKEN.get(role, role)}"
+                    what = (
+                        f"the {ROLE_NAMES.get(role, role)} {quote([text])}"
+                        if text
+                        else f"no {ROLE_NAMES.get(role, role)}"
+                    )
                     if rows.all():
                         raise KgzooError(
                             f"Every row of {columns.sheet.origin} has {what}. Check the file and its columns."

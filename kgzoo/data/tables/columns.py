@@ -30,7 +30,7 @@ OPTIONAL = {
     "triples": ("label",),
     "items": ("item_name",),
 }
-SPOKEN = {"named": "entity", "item_id": "id", "item_name": "name", "clock": "time of day"}
+ROLE_NAMES = {"named": "entity", "item_id": "id", "item_name": "name", "clock": "time of day"}
 # The other optional roles are told by their cells too.
 BY_HEADER_ALONE = {"interactions": ("label", "rating"), "items": ("item_name",)}
 
@@ -46,7 +46,7 @@ class Columns:
     _encoded: dict[int, tuple[np.ndarray, pa.Array]] = field(default_factory=dict, init=False, repr=False)
 
     def ids(self, role: str) -> Column:
-        return self.sheet.ids(self.positions[role], SPOKEN.get(role, role))
+        return self.sheet.ids(self.positions[role], ROLE_NAMES.get(role, role))
 
     def cells(self, role: str) -> Column:
         return self.sheet.columns[self.positions[role]]
@@ -70,7 +70,7 @@ class Columns:
 
     def describe(self, *, with_others: bool = True) -> str:
         sheet = self.sheet
-        roles = [self._spoken(role, order) for order, role in enumerate(self.positions)]
+        roles = [self._described(role, order) for order, role in enumerate(self.positions)]
         note = f"{sheet.name}: {count(len(sheet), 'row')} of {', '.join(roles)}"
         if sheet.header is None:
             note += f"; no header, so {quote(_first_row(sheet)[:1])} starts the data"
@@ -78,15 +78,15 @@ class Columns:
             note += f"; not used: {', '.join(map(sheet.title, self.others))}"
         return f"{note}."
 
-    def _spoken(self, role: str, order: int) -> str:
+    def _described(self, role: str, order: int) -> str:
         """The role, with its column unless that goes without saying."""
-        spoken, position, header = SPOKEN.get(role, role), self.positions[role], self.sheet.header
+        name, position, header = ROLE_NAMES.get(role, role), self.positions[role], self.sheet.header
         plain = (
             closeness(header[position], role) == OWN_NAME
             if header
             else position == order and role not in OPTIONAL["interactions"]
         )
-        return spoken if plain else f"{spoken} ({self.sheet.title(position)})"
+        return name if plain else f"{name} ({self.sheet.title(position)})"
 
 
 def choose_columns(sheet: Sheet, kind: str, options: DataOptions, asks: bool = True) -> Columns:
@@ -96,7 +96,7 @@ def choose_columns(sheet: Sheet, kind: str, options: DataOptions, asks: bool = T
     if len(sheet.columns) < len(required):
         raise KgzooError(
             f"{sheet.origin} has {count(len(sheet.columns), 'column')} ({quote(sheet.header or _first_row(sheet))}), "
-            f"and {kind} need {len(required)}: {', '.join(SPOKEN.get(role, role) for role in required)}. "
+            f"and {kind} need {len(required)}: {', '.join(ROLE_NAMES.get(role, role) for role in required)}. "
             f"Add what is missing, or set {flag('separator')} if the cells were not told apart."
         )
     positions: dict[str, int] = {}
@@ -211,7 +211,7 @@ def _by_header(sheet: Sheet, role: str, kind: str, taken: dict[str, int], option
 def _fill_by_position(sheet: Sheet, kind: str, positions: dict[str, int]) -> None:
     missing = [role for role in REQUIRED[kind] if role not in positions]
     free = _free(sheet, positions)
-    # Under a header, a place tells a role only beside a named column, and with no spare column to choose from.
+    # Under a header, a position tells a role only beside a named column, and with no spare column to choose from.
     main = sheet.header and kind in ("interactions", "triples")
     if missing and (len(free) < len(missing) or (main and (len(free) > len(missing) or missing == [*REQUIRED[kind]]))):
         flags = " and ".join(flag(f"{role}_column") for role in missing)

@@ -65,11 +65,11 @@ def parse_delimited(
     notes = [f"{name}: skipped {count(start, 'line')} above the table."] if start else []
     columns = body.columns(dialect.prepared(text), notes)
 
-    def place(row: int) -> str:
+    def locate(row: int) -> str:
         return f"line {next(islice(body.rows(dialect.prepared(text_again())), row, None)).line}"
 
     sheet = Sheet(origin, first.cells[:width] if headed else None, columns, notes=notes).tidied()
-    return _without_repeated_header(replace(sheet, place=place))
+    return _without_repeated_header(replace(sheet, locate=locate))
 
 
 def _unnamed_start(sample: list[Row], needs_header: bool, header: bool | None) -> tuple[int, bool]:

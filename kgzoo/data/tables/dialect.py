@@ -83,7 +83,7 @@ def find_dialect(text: bytes, origin: str, separator: str | None, is_header: Cal
         for each in separators
     ]
 
-    def merit(dialect: Dialect) -> tuple[bool, bool, bool, float, bool, int]:
+    def score(dialect: Dialect) -> tuple[bool, bool, bool, float, bool, int]:
         rows: list[Row] = []
         # Under the wrong separator, a quote mark may seem never to close. The rows before it still count.
         with contextlib.suppress(KgzooError):
@@ -95,4 +95,4 @@ def find_dialect(text: bytes, origin: str, separator: str | None, is_header: Cal
         headed = any(len(row.cells) > 1 and is_header(row.cells) for row in rows[:10])
         return headed and marked, share >= 0.5 and marked, share >= 0.5, share, dialect.separator == "\t", width
 
-    return max(dialects, key=merit)
+    return max(dialects, key=score)

@@ -46,10 +46,10 @@ def find_extras(sheet: Sheet, free: list[int], wanted: set[str], ids: dict[str, 
     samples = {n: sample for n in free if len(sample := _sample(sheet, n))}
     found: dict[str, int] = {}
 
-    def take(role: str, merits: dict[int, float]) -> None:
-        merits = {n: merit for n, merit in merits.items() if merit > 0 and n not in found.values()}
-        if role in wanted and merits:
-            found[role] = max(merits, key=merits.__getitem__)
+    def take(role: str, scores: dict[int, float]) -> None:
+        scores = {n: score for n, score in scores.items() if score > 0 and n not in found.values()}
+        if role in wanted and scores:
+            found[role] = max(scores, key=scores.__getitem__)
 
     clocks = {n: float(matching(sample, CLOCK).all()) for n, sample in samples.items()}
     if sheet.header is None:
@@ -62,14 +62,14 @@ def find_extras(sheet: Sheet, free: list[int], wanted: set[str], ids: dict[str, 
         names = {n: sheet.header[n] for n in samples}
         parts = _date_parts(names)
         timed = [n for n in samples if n not in parts.values()]
-        take("time", {n: _time_merit(sheet, n, samples[n], bool(clocks[n]), ids) for n in timed})
+        take("time", {n: _time_score(sheet, n, samples[n], bool(clocks[n]), ids) for n in timed})
         if parts and "time" in wanted and ("time" not in found or clocks[found["time"]]):
             found |= {"time": parts["year"], "month": parts["month"], "day": parts["day"]}
-        take("event", {n: _event_merit(names[n], samples[n]) for n in samples})
+        take("event", {n: _event_score(names[n], samples[n]) for n in samples})
         take("quantity", {n: closeness(names[n], "quantity") and _has_numbers(samples[n]) for n in samples})
         take("basket", {n: is_basket(names[n]) for n in samples})
         by_sign = "quantity" in wanted and "quantity" not in found
-        marks = {n: _return_merit(names[n], sheet.columns[n], by_sign) for n in samples}
+        marks = {n: _return_score(names[n], sheet.columns[n], by_sign) for n in samples}
         take("return", marks)
         take("cancellation", marks if "return" in found else {})
         clocks = {n: is_clock and closeness(names[n], "clock") + _is_timed(names[n]) for n, is_clock in clocks.items()}
@@ -127,7 +127,7 @@ def _are_dates(sample: pa.Array, is_named: bool) -> bool:
     return times.are_dates and bool(_USUAL_SECONDS[0] < np.nanmedian(times.values) < _USUAL_SECONDS[1])
 
 
-def _time_merit(sheet: Sheet, column: int, sample: pa.Array, is_clock: bool, ids: dict[str, int]) -> float:
+def _time_score(sheet: Sheet, column: int, sample: pa.Array, is_clock: bool, ids: dict[str, int]) -> float:
     """Dates come before other numbers, and those before times of day, which only earn a message."""
     name, cells = (sheet.header or [])[column], sheet.columns[column]
     if _OTHER_DATES.search(folded(name)) or words_of(name) & (_UNDONE | {"dob"}):
@@ -157,23 +157,23 @@ def _has_ratings(sample: pa.Array) -> bool:
     return bool((np.abs(as_amounts(sample)) <= MOST_RATING).all() or np.isfinite(as_labels(sample)).all())
 
 
-def _event_merit(name: str, sample: pa.Array) -> float:
+def _event_score(name: str, sample: pa.Array) -> float:
     named = len(sample) <= MOST_KINDS and closeness(name, "event") > 0 and not folded(name).endswith("id")
     typed = words_of(name) & {"type", "kind", "typ"} and not words_of(name) & _OF_PEOPLE
     return named + 2 * bool((named or typed) and _has_kinds(sample))
 
 
-def _return_merit(name: str, cells: Column, by_sign: bool) -> float:
+def _return_score(name: str, cells: Column, by_sign: bool) -> float:
     """A mark or a status shows a return. So does a negative sum, among positive ones, where there is no quantity."""
     words = words_of(name)
     if words & (_OF_PEOPLE | {"policy", "rate", "allowed", "eligible", "window"}):
         return 0
     if closeness(name, "return") or words & _UNDONE:
-        merit = 3
+        score = 3
     elif words & {"status", "state"}:
-        merit = 2 * bool(values.is_undoing(cells.unique()).any())
+        score = 2 * bool(values.is_undoing(cells.unique()).any())
     elif by_sign and _MONEY.fullmatch(folded(name)) and "discount" not in words:
-        merit = bool((as_amounts(cells.unique()) < 0).any())
+        score = bool((as_amounts(cells.unique()) < 0).any())
     else:
         return 0
-    return merit and merit * bool(values.returns(cells).mean() <= MOST_RETURNS)
+    return score and score * bool(values.returns(cells).mean() <= MOST_RETURNS)

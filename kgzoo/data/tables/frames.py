@@ -50,8 +50,8 @@ def read_json(path: Path, options: DataOptions) -> Sheet:
     if {type(record) for record in records} not in ({dict}, {list}):
         raise KgzooError(f'{path} does not hold records. Write each as in {{"user": "ann", "item": "tea"}}.')
     frame = pd.DataFrame(records, dtype=object)
-    place = (lambda row: f"record {row + 1}") if whole else (lambda row: f"line {lines[row][0]}")
-    sheet = _sheet(str(path), list(map(str, frame.columns)), [_from_series(frame[name]) for name in frame], place)
+    locate = (lambda row: f"record {row + 1}") if whole else (lambda row: f"line {lines[row][0]}")
+    sheet = _sheet(str(path), list(map(str, frame.columns)), [_from_series(frame[name]) for name in frame], locate)
     return replace(sheet, notes=notes)
 
 
@@ -80,10 +80,10 @@ def cell_text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-def _sheet(origin: str, names: list[str], columns: list[Column], place: Callable[[int], str] | None = None) -> Sheet:
+def _sheet(origin: str, names: list[str], columns: list[Column], locate: Callable[[int], str] | None = None) -> Sheet:
     numbered = names == [str(n) for n in range(len(names))]
     sheet = Sheet(origin, None if numbered else [name.strip() for name in names], list(map(_as_text, columns)))
-    return (replace(sheet, place=place) if place else sheet).tidied()
+    return (replace(sheet, locate=locate) if locate else sheet).tidied()
 
 
 def _as_text(column: Column) -> Column:

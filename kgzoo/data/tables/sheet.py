@@ -60,12 +60,12 @@ def _equal_to(column: Column, text: str) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Sheet:
-    """Columns of text, in which an empty cell is "". `place` says where a row is, for messages."""
+    """Columns of text, in which an empty cell is "". `locate` says where a row is, for messages."""
 
     origin: str
     header: list[str] | None
     columns: list[Column]
-    place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    locate: Callable[[int], str] = lambda row: f"row {row + 1}"
     notes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -77,11 +77,13 @@ class Sheet:
         """The rows of sheets that have the same columns."""
         starts = np.cumsum([0, *map(len, parts)])
 
-        def place(row: int) -> str:
+        def locate(row: int) -> str:
             part = int(starts.searchsorted(row, side="right")) - 1
-            return parts[part].place(row - int(starts[part]))
+            return parts[part].locate(row - int(starts[part]))
 
-        return replace(parts[0], columns=list(map(joined, zip(*(p.columns for p in parts), strict=True))), place=place)
+        return replace(
+            parts[0], columns=list(map(joined, zip(*(p.columns for p in parts), strict=True))), locate=locate
+        )
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -100,7 +102,7 @@ class Sheet:
         return f"column {quote([self.header[column]]) if self.header and self.header[column] else column + 1}"
 
     def error(self, row: int, problem: str) -> KgzooError:
-        return KgzooError(f"{self.origin}, {self.place(row)}: {problem}")
+        return KgzooError(f"{self.origin}, {self.locate(row)}: {problem}")
 
     def reject(self, column: int, wrong: np.ndarray, problem: str) -> None:
         """Raise for the first cell that is `wrong`, if there is one."""
@@ -126,9 +128,9 @@ class Sheet:
     def where(self, keep: np.ndarray) -> "Sheet":
         if keep.all():
             return self
-        place, rows = self.place, np.flatnonzero(keep)
+        locate, rows = self.locate, np.flatnonzero(keep)
         return replace(
-            self, columns=[column.filter(keep) for column in self.columns], place=lambda row: place(int(rows[row]))
+            self, columns=[column.filter(keep) for column in self.columns], locate=lambda row: locate(int(rows[row]))
         )
 
     def rows_equal_to(self, cells: list[str]) -> np.ndarray:

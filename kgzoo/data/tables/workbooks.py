@@ -65,7 +65,7 @@ class Workbook:
         text = self.worksheets[name].to_csv(header=False, index=False, lineterminator="\r\n")
         content = text.replace("\r\n", "\n").replace("\r", "\n").encode()
         sheet = parse_delimited(content, str(self.path), kinds, replace(options, separator=","), lambda: content)
-        return replace(sheet, place=lambda row: f"{sheet.place(row)} of {quote([name])}")
+        return replace(sheet, locate=lambda row: f"{sheet.locate(row)} of {quote([name])}")
 
 
 def _header(cells: pd.DataFrame, kinds: Sequence[str], options: DataOptions) -> tuple[str, ...] | None:
