@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 
-from kgzoo.data.layouts import kgat, kgcn, ntriples, openke, plain, recbole
+from kgzoo.data.layouts import kgat, kgcn, openke, plain, recbole
 from kgzoo.data.layouts.source import Folder, Source
 from kgzoo.data.options import SPLIT_TABLES, TABLES, DataOptions, flag
-from kgzoo.data.tables.opening import Table
+from kgzoo.data.tables.opening import USUAL, Table
 from kgzoo.data.tables.rdf import RDF
 from kgzoo.data.tables.text import unpacked_name
 from kgzoo.data.tables.workbooks import WORKBOOKS, Workbook
@@ -16,7 +16,7 @@ from kgzoo.errors import KgzooError, unknown_name
 
 # The name of a table that came alone, until its content tells what it is.
 LONE = "data"
-LAYOUTS = {"recbole": recbole, "kgcn": kgcn, "kgat": kgat, "openke": openke, "ntriples": ntriples, "plain": plain}
+LAYOUTS = {"recbole": recbole, "kgcn": kgcn, "kgat": kgat, "openke": openke, "ntriples": plain, "plain": plain}
 
 
 def find_source(given: object, options: DataOptions) -> Source:
@@ -32,7 +32,7 @@ def find_source(given: object, options: DataOptions) -> Source:
         workbook = Workbook.read(given, options)
         source = plain.read_workbook(workbook) or Source({_lone_name(given): workbook})
     else:
-        source = Source({_lone_name(given): given})
+        source = Source({_lone_name(given) if isinstance(given, Path) else LONE: given})
     if "interactions" in flagged or "train" in flagged:
         for table in ("interactions", *SPLIT_TABLES) if "interactions" in flagged else ("interactions",):
             source.tables.pop(table, None)
@@ -45,13 +45,11 @@ def find_source(given: object, options: DataOptions) -> Source:
     return source
 
 
-def _lone_name(given: object) -> str:
-    if isinstance(given, Path):
-        name = unpacked_name(given)
-        if name.stem in ("interactions", "triples"):
-            return name.stem
-        return ({".inter": "interactions"} | dict.fromkeys((".kg", *RDF), "triples")).get(name.suffix, LONE)
-    return LONE
+def _lone_name(path: Path) -> str:
+    name = unpacked_name(path)
+    if name.stem in ("interactions", "triples"):
+        return name.stem
+    return ({".inter": "interactions"} | dict.fromkeys((".kg", *RDF), "triples")).get(name.suffix, LONE)
 
 
 def _table(value: object, name: str) -> Table:
@@ -66,7 +64,7 @@ def _table(value: object, name: str) -> Table:
 
 
 def _from_folder(folder: Folder, options: DataOptions, has_flagged_files: bool) -> Source:
-    layout: str = options.layout or next(name for name, reader in LAYOUTS.items() if reader.matches(folder))
+    layout = options.layout or _layout_of(folder)
     source = LAYOUTS[layout].read(folder, options)
     if not source.tables.keys() & {"interactions", "triples", *SPLIT_TABLES} and not has_flagged_files:
         held = quote(sorted(entry.name for entry in folder.path.iterdir())) or "nothing"
@@ -77,6 +75,18 @@ def _from_folder(folder: Folder, options: DataOptions, has_flagged_files: bool) 
         )
     source.notes.insert(0, f"Layout: {layout}.")
     return source
+
+
+def _layout_of(folder: Folder) -> str:
+    if folder.matching("*.inter", "*.kg"):
+        return "recbole"
+    if folder.matching(kgcn.LINKS, "ratings_final.txt"):
+        return "kgcn"
+    if folder.find("train.txt") and folder.matching("kg_final.txt", "user_list.txt", "item_list.txt"):
+        return "kgat"
+    if folder.find("train2id.txt"):
+        return "openke"
+    return "ntriples" if folder.with_suffixes(RDF) and not folder.with_suffixes(USUAL) else "plain"
 
 
 def _check_tables(source: Source) -> None:

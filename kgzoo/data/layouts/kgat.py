@@ -16,10 +16,6 @@ from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
 
 
-def matches(folder: Folder) -> bool:
-    return bool(folder.find("train.txt") and folder.matching("kg_final.txt", "user_list.txt", "item_list.txt"))
-
-
 def read(folder: Folder, options: DataOptions) -> Source:
     source = Source({}, task="recommendation")
     folder.require("train.txt", "kgat")

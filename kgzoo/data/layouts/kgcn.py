@@ -11,10 +11,6 @@ from kgzoo.errors import KgzooError
 LINKS = "item_index2entity_id.txt"
 
 
-def matches(folder: Folder) -> bool:
-    return bool(folder.matching(LINKS, "ratings_final.txt"))
-
-
 def read(folder: Folder, options: DataOptions) -> Source:
     if ratings := folder.find("ratings_final.txt"):
         graph = folder.require("kg_final.txt", "kgcn")

@@ -14,10 +14,6 @@ from kgzoo.errors import KgzooError
 KINDS = {"head": "entity", "tail": "entity", "relation": "relation"}
 
 
-def matches(folder: Folder) -> bool:
-    return bool(folder.find("train2id.txt"))
-
-
 def read(folder: Folder, options: DataOptions) -> Source:
     folder.require("train2id.txt", "openke")
     names = {kind: _names(file, options) for kind in ("entity", "relation") if (file := folder.find(f"{kind}2id.txt"))}

@@ -48,11 +48,6 @@ def _told_by_words(names: list[str]) -> dict[str, int]:
     return {table: positions[0] for table, positions in found.items() if len(positions) == 1}
 
 
-def matches(folder: Folder) -> bool:
-    """Any folder that is in no other layout."""
-    return True
-
-
 def read(folder: Folder, options: DataOptions) -> Source:
     wanted = [table for table in TABLES if getattr(options, table) is None]
     files = {table: file for table in wanted if (file := _find_table(folder, table))}

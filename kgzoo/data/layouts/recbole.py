@@ -20,10 +20,6 @@ PATTERNS = {
 }
 
 
-def matches(folder: Folder) -> bool:
-    return bool(folder.matching("*.inter", "*.kg"))
-
-
 def read(folder: Folder, options: DataOptions) -> Source:
     tables: dict[str, Table] = {table: file for table, pattern in PATTERNS.items() if (file := folder.find(pattern))}
     if "train" not in tables and (whole := folder.find("*.inter")):
