@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from kgzoo.data.tables.columns import Columns
 from kgzoo.data.tables.extras import FIRST_ROWS, follows_from
-from kgzoo.data.tables.sheet import TEXT, encode
+from kgzoo.data.tables.sheet import TEXT, encode, equal_to
 
 LONGEST_ALIAS = 100
 
@@ -23,7 +23,7 @@ class Aliases(NamedTuple):
         found = []
         for position in (*table.others, *(n for role, n in table.positions.items() if role == "basket")):
             cells = table.sheet.columns[position]
-            filled = np.flatnonzero(~table.sheet.is_empty(position))[:FIRST_ROWS]
+            filled = np.flatnonzero(~equal_to(cells, ""))[:FIRST_ROWS]
             first = cells.take(filled)
             if (
                 len(first)

@@ -148,8 +148,7 @@ def _as_dates(distinct: pa.Array, name: str, remarks: list[str]) -> Times | None
         return None
 
     def reject(wrong: np.ndarray, _problem: str) -> None:
-        if wrong.any():
-            raise KgzooError(quote(distinct.filter(wrong)[:1].to_pylist()))
+        raise KgzooError(quote(distinct.filter(wrong)[:1].to_pylist()))
 
     try:
         times = read_times(text_column(pc.if_else(dated, distinct, "")), reject)

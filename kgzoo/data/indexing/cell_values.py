@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from kgzoo.data.options import flag
 from kgzoo.data.tables.frames import LIST_SEPARATOR, cell_text
-from kgzoo.data.tables.sheet import TEXT, Column, as_mask, encode
+from kgzoo.data.tables.sheet import TEXT, Column, encode, equal_to
 from kgzoo.data.tables.times import DATE_LIKE
 from kgzoo.data.tables.values import as_amounts, is_missing, matching
 from kgzoo.data.wording import count, quote
@@ -50,8 +50,8 @@ def split_cells(cells: Column, name: str, separator: str | None, remarks: list[s
     values = pc.replace_substring(values, KEPT_SEMICOLON, ";")
     missing = is_missing(values) | matching(values, r"\(no \w+ listed\)")
     if REGION_NAME.search(name) and matching(values.filter(~missing), "(?-i:[A-Z]{2,5})").any():
-        missing &= ~as_mask(pc.equal(values, "NA"))  # Among such codes it is Namibia or North America.
-    if len(words := values.filter(missing & as_mask(pc.not_equal(values, "")))):
+        missing &= ~equal_to(values, "NA")  # Among such codes it is Namibia or North America.
+    if len(words := values.filter(missing & ~equal_to(values, ""))):
         found = f"{count(len(words), 'placeholder')} for no value ({quote(words.unique().to_pylist(), 5)})"
         remarks.append(f"Column {name!r} has {found}. They make no triple.")
     return rows[~missing], values.filter(~missing)

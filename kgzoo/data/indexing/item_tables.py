@@ -1,6 +1,7 @@
 """The tables that name and describe items, matched to the interactions."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,7 @@ from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables.columns import Columns, choose_columns
 from kgzoo.data.tables.extras import is_basket
 from kgzoo.data.tables.headers import closeness, folded, same_name
-from kgzoo.data.tables.sheet import Column, Sheet, encode, text_column
+from kgzoo.data.tables.sheet import Column, Sheet, encode, equal_to, text_column
 from kgzoo.data.tables.text import unpacked_name
 from kgzoo.data.tables.values import NUMBER, matching
 from kgzoo.data.wording import quote
@@ -74,7 +75,7 @@ def _with_header_and_id(sheet: Sheet, interactions: Columns, options: DataOption
     """The sheet, and options that name its id and title where its header does not."""
     items, table = interactions.cells("item").unique(), choose_columns(sheet, "items", options)
     top = table.name("item_id")
-    if top and options.header is None and not closeness(top, "item_id") and pc.any(pc.equal(items, top)).as_py():
+    if top and options.header is None and not closeness(top, "item_id") and equal_to(items, top).any():
         rows = Sheet(sheet.origin, None, [text_column([cell]) for cell in sheet.header or []], notes=sheet.notes)
         sheet = Sheet.end_to_end([rows, sheet])
         if not _has_titles(sheet) and options.item_name_column is None:
@@ -85,7 +86,7 @@ def _with_header_and_id(sheet: Sheet, interactions: Columns, options: DataOption
             )
     if sheet.header is None and _has_titles(sheet) and options.item_name_column is None:
         options = replace(options, item_name_column=2)
-        if unpacked_name(sheet.path).name == "movies.dat" and len(sheet.columns) == 3:
+        if unpacked_name(Path(sheet.origin)).name == "movies.dat" and len(sheet.columns) == 3:
             sheet = replace(sheet, header=["movie_id", "title", "genres"])
     if "item_name" not in table.positions and options.item_name_column is None:
         short = (n for n in table.others if sheet.header and _is_short_description(sheet, n))
@@ -124,20 +125,20 @@ def _matches(cells: Column, ids: pa.Array) -> int:
 
 def _better_item_column(interactions: Columns, items: Columns) -> int | None:
     """A column of the interactions that is named as the items' id is, and finds more of its rows there."""
-    header, ids = interactions.sheet.header or [], items.cells("item_id").unique()
+    header, columns, ids = interactions.sheet.header or [], interactions.sheet.columns, items.cells("item_id").unique()
 
     def found(column: int) -> int:
-        return pc.sum(pc.is_in(interactions.sheet.columns[column], ids)).as_py()
+        return pc.sum(pc.is_in(columns[column], ids)).as_py()
 
     alike = (n for n in interactions.others if header and same_name(header[n], items.name("item_id")))
     own = interactions.positions["item"]
-    return next((n for n in alike if found(n) > found(own) and not interactions.sheet.is_empty(n).any()), None)
+    return next((n for n in alike if found(n) > found(own) and not equal_to(columns[n], "").any()), None)
 
 
 def _repeats(cells: Column, owners: Column, interactions: Columns) -> bool:
     """Whether most of these cells name a user who has an interaction with the cell's item."""
     sample = np.arange(0, len(cells), max(1, len(cells) // SAMPLE_ROWS))
-    sample = sample[pc.not_equal(cells.take(sample), "").to_numpy()]
+    sample = sample[~equal_to(cells.take(sample), "")]
     # A cell may list several users, and the first stands for them.
     names = local_names(pc.replace_substring_regex(cells.take(sample), r"^[\[{]|[|;,\]}].*", "").combine_chunks())
     users, user_ids = interactions.encoded("user")

@@ -16,7 +16,7 @@ from kgzoo.data.indexing.triples import has_bare_values, named_vocabulary, numbe
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables.columns import Columns
-from kgzoo.data.tables.sheet import TEXT, Column, Sheet, encode, text_column
+from kgzoo.data.tables.sheet import TEXT, Column, Sheet, encode, equal_to, text_column
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.data.wording import count, quote
 
@@ -112,7 +112,7 @@ def _links(table: Columns | None, item_ids: pa.Array, notes: list[str]) -> tuple
         return Links(np.arange(len(item_ids)), text_column(item_ids)), Links(np.empty(0, np.int64), text_column([]))
     items, entities = positions(table.ids("item"), item_ids), table.cells("entity")
     codes = encode(entities)[0]
-    filled = pc.not_equal(entities, "").to_numpy()
+    filled = ~equal_to(entities, "")
     distinct = is_first(row_keys(np.column_stack([items, codes]))) & filled
     same = distinct.copy()
     same[distinct] = is_first(items[distinct]) & is_first(codes[distinct])

@@ -17,7 +17,7 @@ from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables import values
 from kgzoo.data.tables.columns import Columns
-from kgzoo.data.tables.sheet import TEXT, as_mask, encode, text_column
+from kgzoo.data.tables.sheet import TEXT, as_mask, encode, equal_to, text_column
 from kgzoo.data.tables.times import DAY, Times, read_times
 from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
@@ -115,10 +115,10 @@ def _joined(blocks: list[dict[str, np.ndarray]], name: str) -> np.ndarray:
 def _numbers_of(table: Columns, kinds: Numbering) -> dict[str, np.ndarray]:
     found, roles = {}, table.positions
     if "rating" in roles:
-        found["rating"] = values.numbers(table.sheet, roles["rating"], None).astype(np.float32)
+        found["rating"] = values.parsed(table.sheet, roles["rating"], values.as_amounts, None).astype(np.float32)
     if "quantity" in roles:
         problem = f"is not a quantity. Write a number, or set {flag('quantity_column')} to none."
-        found["quantity"] = values.numbers(table.sheet, roles["quantity"], problem).astype(np.float32)
+        found["quantity"] = values.parsed(table.sheet, roles["quantity"], values.as_amounts, problem).astype(np.float32)
     if "event" in roles:
         (found["event"],) = kinds.add(table.cells("event"))
     if "return" in roles:
@@ -164,7 +164,7 @@ def _basket_times(table: Columns, block: dict[str, np.ndarray], times: Times) ->
     """The time of each order's first line. Lines more than a day later are a visit of their own."""
     orders = encode(table.cells("basket"))[0]
     first = pd.Series(times.values).groupby([block["pairs"][:, 0], orders], sort=False).transform("min").to_numpy()
-    together = (times.values - first <= DAY) & ~table.sheet.is_empty(table.positions["basket"])
+    together = (times.values - first <= DAY) & ~equal_to(table.cells("basket"), "")
     return np.where(together, first, times.values)
 
 

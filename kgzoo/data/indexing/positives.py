@@ -19,7 +19,10 @@ POSITIVE, NEGATIVE, NEITHER = 1, 0, -1
 MOSTLY_LABELS = 0.95
 MOST_WORDS = 5
 _NOT_A_RATING = "is not a rating. Write a number such as 4 or 4.5, or remove the row."
-_ADVICE = f", or name the column with {flag('rating_column')} if it holds ratings. Its flag also takes none"
+_NOT_A_LABEL = (
+    f"is not a label. Write 0 or 1, or name the column with {flag('rating_column')} if it holds ratings. "
+    "Its flag also takes none."
+)
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,8 @@ class Rule:
         if "event" in table.positions:
             verdicts = _by_kind(table, options, notes)
         if (quantities := extras.get("quantity")) is not None:
-            of_guests = table.guests and (values.numbers(table.guests, table.positions["quantity"], None) < 0).sum()
+            position = table.positions["quantity"]
+            of_guests = table.guests and (values.parsed(table.guests, position, values.as_amounts, None) < 0).sum()
             in_all = f" ({(quantities < 0).sum() + of_guests:,} with those that have no user)" if of_guests else ""
             set_aside(quantities < 0, f"kept {{}} with a negative quantity as returns, not as purchases{in_all}")
             set_aside(quantities == 0, "kept {} with a quantity of 0, but not as purchases")
@@ -78,10 +82,8 @@ class Rule:
         role = next((role for role in (self.role, "label") if role in table.positions), None)
         if role is not None:
             by_rating = role == "rating" and self.threshold is not None
-            position = table.positions[role]
-            said = (
-                values.numbers(sheet, position, _NOT_A_RATING) if by_rating else values.labels(sheet, position, _ADVICE)
-            )
+            parse, problem = (values.as_amounts, _NOT_A_RATING) if by_rating else (values.as_labels, _NOT_A_LABEL)
+            said = values.parsed(sheet, table.positions[role], parse, problem)
             set_aside(np.isnan(said), f"skipped {{}} with no {role}")
             verdicts[(said < (self.threshold if by_rating else 1)) & (verdicts != NEITHER)] = NEGATIVE
         return verdicts

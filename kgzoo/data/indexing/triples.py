@@ -34,6 +34,7 @@ from kgzoo.errors import KgzooError
 
 METHOD = "at random, keeping every entity and relation in train, and all triples between two entities together"
 BARE_VALUE = f"{values.NUMBER}|true|false|yes|no"
+NOT_A_LABEL = f"is not a label. Write 0 or 1, or set {flag('label_column')} to none."
 KEEP_TOGETHER = f"Given splits stay as they are, and {flag('split')} random keeps such twins together."
 
 
@@ -45,15 +46,11 @@ def number_triples(
         _check_order(table)
     true = np.ones(len(table.sheet), bool)
     if "label" in table.positions:
-        labels = values.labels(table.sheet, table.positions["label"], f", or set {flag('label_column')} to none")
-        if (unlabelled := np.isnan(labels)).any():
-            notes.append(f"{table.sheet.name}: skipped {count(int(unlabelled.sum()), 'row')} with no label.")
-        table, true = table.where(~unlabelled), labels[~unlabelled] == 1
+        labels = values.parsed(table.sheet, table.positions["label"], values.as_labels, NOT_A_LABEL)
+        table, true = table.skipping(np.isnan(labels), "no label", notes), labels[~np.isnan(labels)] == 1
     if closeness(table.name("tail"), "value"):
-        table = table.where(filled := ~values.is_missing(table.cells("tail")))
-        true = true[filled]
-        if not filled.all():
-            notes.append(f"{table.sheet.name}: skipped {count(int((~filled).sum()), 'row')} with no value.")
+        missing = values.is_missing(table.cells("tail"))
+        table, true = table.skipping(missing, "no value", notes), true[~missing]
     heads, tails = entities.add(
         table.ids("head"), _with_relation_in_values(table) if bare_values else table.ids("tail")
     )

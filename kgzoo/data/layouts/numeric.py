@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kgzoo.data.options import DataOptions
-from kgzoo.data.tables.sheet import TEXT, Sheet, as_mask
+from kgzoo.data.tables.sheet import TEXT, Sheet, as_mask, equal_to
 from kgzoo.data.tables.text import read_text
 from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
@@ -32,7 +32,7 @@ class NumberLines(NamedTuple):
                 f"{path}, line {wrong.argmax() + 1}: {quote([lines[int(wrong.argmax())].as_py()])} is not whole "
                 "numbers separated by spaces or tabs, as this layout has them. Correct the line or remove it."
             )
-        filled = as_mask(pc.not_equal(lines, ""))
+        filled = ~equal_to(lines, "")
         return cls(path, np.flatnonzero(filled) + 1, pc.ascii_split_whitespace(lines.filter(filled)))
 
     @property

@@ -11,9 +11,9 @@ from kgzoo.data.options import DataOptions, Task
 from kgzoo.data.tables.columns import ROLE_NAMES, Columns, choose_columns
 from kgzoo.data.tables.headers import REQUIRED
 from kgzoo.data.tables.opening import Table, open_table
-from kgzoo.data.tables.sheet import Sheet
+from kgzoo.data.tables.sheet import Sheet, equal_to
 from kgzoo.data.tables.text import read_text, unpacked_name
-from kgzoo.data.wording import count, quote
+from kgzoo.data.wording import quote
 from kgzoo.errors import KgzooError
 
 TOTAL = re.compile(r"(?i)((grand )?totals?|sum|summe|gesamt):?")
@@ -61,19 +61,14 @@ class Source:
         skipped = [str(text) for text in options.skip_ids or ()]
         for role in REQUIRED[kind] if kind != "names" else ():
             for text in dict.fromkeys([""] * (role == "user") + skipped):
-                if (rows := columns.sheet.cells_equal_to(columns.positions[role], text)).any():
-                    what = (
-                        f"the {ROLE_NAMES.get(role, role)} {quote([text])}"
-                        if text
-                        else f"no {ROLE_NAMES.get(role, role)}"
-                    )
-                    if rows.all():
-                        raise KgzooError(
-                            f"Every row of {columns.sheet.origin} has {what}. Check the file and its columns."
-                        )
-                    self.notes.append(f"{columns.sheet.name}: skipped {count(int(rows.sum()), 'row')} with {what}.")
-                    guests = columns.sheet.where(rows) if (role, text) == ("user", "") else columns.guests
-                    columns = replace(columns.where(~rows), guests=guests)
+                if not (rows := equal_to(columns.cells(role), text)).any():
+                    continue
+                name = ROLE_NAMES.get(role, role)
+                what = f"the {name} {quote([text])}" if text else f"no {name}"
+                if rows.all():
+                    raise KgzooError(f"Every row of {columns.sheet.origin} has {what}. Check the file and its columns.")
+                guests = columns.sheet.where(rows) if (role, text) == ("user", "") else columns.guests
+                columns = replace(columns.skipping(rows, what, self.notes), guests=guests)
         return columns
 
 

@@ -64,6 +64,12 @@ class Columns:
     def where(self, keep: np.ndarray) -> "Columns":
         return replace(self, sheet=self.sheet.where(keep))
 
+    def skipping(self, rows: np.ndarray, what: str, notes: list[str]) -> "Columns":
+        """Without these rows, which a note counts as those with `what`."""
+        if rows.any():
+            notes.append(f"{self.sheet.name}: skipped {count(rows.sum(), 'row')} with {what}.")
+        return self.where(~rows)
+
     @property
     def others(self) -> list[int]:
         return [n for n in range(len(self.sheet.columns)) if n not in self.positions.values()]

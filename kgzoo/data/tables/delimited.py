@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import dropwhile, islice
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -59,7 +59,7 @@ def parse_delimited(
         start, headed = _unnamed_start(sample, "items" in kinds, options.header)
     first = sample[start]
     below = sample[start + headed :]
-    width = len(_without_blank_end(first.cells)) if headed else usual_width(below)[0]
+    width = max(n for n, cell in enumerate(first.cells, 1) if cell) if headed else usual_width(below)[0]
     body = _Body(origin, dialect, below[0].line if below else None, width)
 
     notes = [f"{name}: skipped {count(start, 'line')} above the table."] if start else []
@@ -81,10 +81,6 @@ def _unnamed_start(sample: list[Row], needs_header: bool, header: bool | None) -
         header = (needs_header and width > 1) or looks_like_header(sample[full].cells, below)
     # With no header under it, a short line may be a broken row, so only comments are passed over.
     return full if header or all(row.cells[0].startswith("#") for row in sample[:full]) else 0, header
-
-
-def _without_blank_end(cells: list[str]) -> list[str]:
-    return list(dropwhile(lambda cell: not cell, reversed(cells)))[::-1]
 
 
 def _without_repeated_header(sheet: Sheet) -> Sheet:

@@ -114,9 +114,8 @@ def _are_dates(sample: pa.Array, is_named: bool) -> bool:
     if matching(sample, DATE_LIKE).mean() > 0.5:
         return not matching(sample, VERSION_LIKE).any()
 
-    def reject(wrong: np.ndarray, problem: str) -> None:
-        if wrong.any():
-            raise KgzooError(problem)
+    def reject(_wrong: np.ndarray, problem: str) -> None:
+        raise KgzooError(problem)
 
     if not is_named:
         return False

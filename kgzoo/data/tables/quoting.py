@@ -15,7 +15,7 @@ def with_standard_quotes(text: bytes, delimiter: str, sparing: bool) -> bytes:
     """Text in which a quote mark at the start of a cell always opens it, and one inside it is doubled."""
     if b'"' not in text:
         return text
-    if b'\\"' in text and not sparing and _escapes_with_backslashes(text, delimiter):
+    if not sparing and b'\\"' in text and _escapes_with_backslashes(text, delimiter):
         text = _ESCAPE.sub(lambda found: b'""' if found[1] == b'"' else b"\\", text)
     ends = re.escape(delimiter).encode() + rb"\n"
     if sparing:
@@ -50,6 +50,8 @@ def _parses(line: str, delimiter: str, escape: str | None) -> bool:
 def _has_text_after_quotes(text: bytes, delimiter: str) -> bool:
     """Whether a cell may be like `"Weird Al" Yankovic`. Arrow's search is many times faster than the rewriting."""
     ends = rf"\x{ord(delimiter):02x}\n"
-    bounds = pa.array([0, len(text)], pa.int64()).buffers()[1]
+    # Often only the header has quote marks, so the search ends with the last line that has one.
+    end = text.find(b"\n", text.rfind(b'"'))
+    bounds = pa.array([0, end if end >= 0 else len(text)], pa.int64()).buffers()[1]
     whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, bounds, pa.py_buffer(text)])
     return pc.match_substring_regex(whole, rf'(^|[{ends}])"[^"\n]*" *[^" {ends}]')[0].as_py()

@@ -44,18 +44,8 @@ def _trimmed(column: Column) -> Column:
     return pc.utf8_trim_whitespace(column) if any(text.min(initial=127) <= ord(" ") for text in texts) else column
 
 
-def _is_blank(column: Column) -> bool:
-    return not any(pc.any(pc.not_equal(chunk, "")).as_py() for chunk in column.chunks)
-
-
-def _equal_to(column: Column, text: str) -> np.ndarray:
-    """Which cells are this text. Lengths alone mostly show that none is."""
-    bounds = (
-        np.frombuffer(c.buffers()[1], np.int64)[c.offset : c.offset + len(c) + 1] for c in column.chunks if len(c)
-    )
-    if any((np.diff(each) == len(text.encode())).any() for each in bounds):
-        return as_mask(pc.equal(column, text))
-    return np.zeros(len(column), bool)
+def equal_to(cells: Column | pa.Array, text: str) -> np.ndarray:
+    return as_mask(pc.equal(cells, text))
 
 
 @dataclass(frozen=True)
@@ -89,13 +79,9 @@ class Sheet:
         return len(self.columns[0])
 
     @property
-    def path(self) -> Path:
-        return Path(self.origin)
-
-    @property
     def name(self) -> str:
         """How a note names the table."""
-        return self.path.name
+        return Path(self.origin).name
 
     def title(self, column: int) -> str:
         """How a message names a column."""
@@ -110,15 +96,9 @@ class Sheet:
             row = int(wrong.argmax())
             raise self.error(row, f"{quote([self.columns[column][row].as_py()])} in {self.title(column)} {problem}")
 
-    def is_empty(self, column: int) -> np.ndarray:
-        return self.cells_equal_to(column, "")
-
-    def cells_equal_to(self, column: int, text: str) -> np.ndarray:
-        return _equal_to(self.columns[column], text)
-
     def ids(self, column: int, role: str) -> Column:
         """A column in which every cell must be filled."""
-        empty = self.is_empty(column)
+        empty = equal_to(self.columns[column], "")
         if empty.any():
             problem = f"the {role} ({self.title(column)}) is empty. Fill it in, or skip such rows with {SKIP_EMPTY}."
             others = f" Rows like it: {empty.sum() - 1:,} more." if empty.sum() > 1 else ""
@@ -137,14 +117,14 @@ class Sheet:
         equal = np.ones(len(self), bool)
         for column, cell in zip(self.columns, cells, strict=True):
             if equal.any():
-                equal &= _equal_to(column, cell)
+                equal &= equal_to(column, cell)
         return equal
 
     def tidied(self) -> "Sheet":
         """Without spaces round cells, blank rows, and blank columns at either side."""
         columns = list(map(_trimmed, self.columns))
         header = self.header or [""] * len(columns)
-        filled = [n for n, cells in enumerate(columns) if header[n] or not _is_blank(cells)]
+        filled = [n for n, cells in enumerate(columns) if header[n] or not equal_to(cells, "").all()]
         if not filled:
             raise KgzooError(f"{self.origin} is empty. Fill it or leave it out.")
         span = slice(filled[0], filled[-1] + 1)

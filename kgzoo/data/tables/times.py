@@ -67,6 +67,7 @@ class Times(NamedTuple):
 
 
 def read_times(cells: Column, reject: Reject, form: str | None = None) -> Times:
+    """`reject` is called only if some cell is wrong."""
     codes, distinct = encode(cells)
     filled = ~is_missing(distinct) & ~matching(distinct, _NO_TIME)
     values, are_dates = np.full(len(distinct), np.nan), True

@@ -1,10 +1,12 @@
 """Cells as numbers, labels and kinds of event, and the cells that stand for no value."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgzoo.data.tables.sheet import Column, Sheet, as_mask, encode
+from kgzoo.data.tables.sheet import Column, Sheet, as_mask, encode, equal_to
 
 YES = (
     r"true|t|yes|y|liked?|(thumbs?[ _-]?)?up(vote)?|pos(itive)?|recommended|clicked|correct|👍|"
@@ -93,7 +95,7 @@ def as_amounts(cells: pa.Array) -> np.ndarray:
     # 1,234 can be read in both ways, so it follows the cells that cannot.
     usual, other = (by_comma, by_point) if np.isnan(by_comma).sum() < np.isnan(by_point).sum() else (by_point, by_comma)
     amounts = np.where(np.isnan(usual), other, usual)
-    negative = as_mask(pc.match_substring_regex(before, "[-−(]")) | as_mask(pc.equal(after, "-"))
+    negative = as_mask(pc.match_substring_regex(before, "[-−(]")) | equal_to(after, "-")
     return np.where(np.isnan(amounts), plain, np.where(negative, -amounts, amounts))
 
 
@@ -102,15 +104,6 @@ def _with_decimal_mark(digits: pa.Array, mark: str, other: str) -> np.ndarray:
     fits = pc.match_substring_regex(digits, rf"^(\d*|[1-9]\d{{0,2}}({between}\d{{2,3}})*{between}\d{{3}})({mark}\d+)?$")
     bare = pc.replace_substring_regex(pc.replace_substring_regex(digits, between, ""), mark, ".")
     return as_numbers(pc.if_else(fits, bare, ""))
-
-
-def numbers(sheet: Sheet, column: int, problem: str | None) -> np.ndarray:
-    """A column's numbers, with NaN where there is no value. Any other text is rejected with `problem`, if given."""
-    codes, distinct = encode(sheet.columns[column])
-    values = as_amounts(distinct)
-    if problem:
-        sheet.reject(column, (np.isnan(values) & ~is_missing(distinct))[codes], problem)
-    return values[codes]
 
 
 def as_labels(cells: pa.Array) -> np.ndarray:
@@ -139,9 +132,10 @@ def is_binary(cells: Column) -> bool:
     return fits(cells[:100].unique()) and fits(distinct := cells.unique()) and not is_missing(distinct).all()
 
 
-def labels(sheet: Sheet, column: int, advice: str = "") -> np.ndarray:
-    """A column's labels, with NaN where there is no value. Any other text is rejected."""
+def parsed(sheet: Sheet, column: int, parse: Callable[[pa.Array], np.ndarray], problem: str | None) -> np.ndarray:
+    """A column `as_amounts` or `as_labels`, with NaN for no value. Other text is rejected with `problem`, if given."""
     codes, distinct = encode(sheet.columns[column])
-    values = as_labels(distinct)
-    sheet.reject(column, (np.isnan(values) & ~is_missing(distinct))[codes], f"is not a label. Write 0 or 1{advice}.")
+    values = parse(distinct)
+    if problem:
+        sheet.reject(column, (np.isnan(values) & ~is_missing(distinct))[codes], problem)
     return values[codes]
