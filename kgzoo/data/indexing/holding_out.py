@@ -10,17 +10,7 @@ from kgzoo.data.indexing import periods
 from kgzoo.data.indexing.log import Log
 from kgzoo.data.indexing.numbering import Order, is_first, row_keys, rows_in, rows_where
 from kgzoo.data.indexing.positives import NEGATIVE, NEITHER, POSITIVE, sample_negatives
-from kgzoo.data.indexing.splitting import (
-    TEST,
-    TRAIN,
-    UNUSED_SEED,
-    VALID,
-    Plan,
-    hold_out_by_group,
-    hold_out_rows,
-    into_train,
-    without_repeats,
-)
+from kgzoo.data.indexing.splitting import TEST, TRAIN, UNUSED_SEED, VALID, Plan, into_train, without_repeats
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables.times import Times
 from kgzoo.data.wording import count
@@ -67,13 +57,10 @@ def hold_out(log: Log, plan: Plan, options: DataOptions, notes: list[str]) -> He
         rows = _with_sampled_negatives(rows, log, plan, random, notes)
     # Only train is split. Its rows come first.
     own = rows.where(rows.parts == TRAIN)
-    own_times = None if times is None else Times(times.values[own.origins], times.are_dates)
     kind, cuts = plan.kind, None
-    if (
-        own_times is not None
-        and kind in ("auto", "given", "calendar", "time")
-        and (plan.holds_out or kind == "calendar")
-    ):
+    may_use_times = kind == "calendar" or (kind in ("auto", "given", "time") and plan.holds_out)
+    if times is not None and may_use_times:
+        own_times = times._replace(values=times.values[own.origins])
         kind, cuts = _by_time(own, own_times, len(log.users), plan, options, notes)
     kind = kind if cuts or kind == "rows" else "random"
     if options.split_seed and not options.sample_negatives and (cuts or not plan.holds_out):
@@ -185,4 +172,4 @@ def _at_random(rows: Rows, kind: str, plan: Plan, random: np.random.Generator) -
     # A user's positives and negatives are shared out separately, so that a positive stays in train.
     users = rows.pairs[:, 0]
     groups, order = np.where(rows.positive, users, users + (users.max() + 1)), random.permutation(len(users))
-    return hold_out_rows(order, [groups], plan) if kind == "rows" else hold_out_by_group(groups, order, plan)
+    return plan.hold_out_rows(order, [groups]) if kind == "rows" else plan.hold_out_by_group(groups, order)

@@ -57,15 +57,13 @@ class _Indexer:
         # A split at random knows every id that it splits. One by date knows nothing that the future will bring.
         known = (parts if self.held.kind == "calendar" else into_train(log.parts[rows.origins], learned)) == TRAIN
         columns = zip((log.users, log.items), rows.pairs.T, log.listed, strict=True)
-        users, items = (self._order(len(ids), column, listed, known, rows.parts) for ids, column, listed in columns)
+        users, items = (_order(len(ids), column, listed, known, rows.parts) for ids, column, listed in columns)
         user_ids, item_ids = log.users.take(users.old), log.items.take(items.old)
         pairs = _renumbered(rows.pairs, users, items)
-        splits, negatives = (
-            as_splits(rows_where(pairs, keep), rows_where(parts, keep)) for keep in (rows.positive, ~rows.positive)
-        )
+        splits, negatives = as_splits(pairs, parts, rows.positive)
         sizes = users.known, items.known
         notes.append(self.plan.describe(self.held.method, splits, "positive"))
-        if not rows.positive.all():
+        if negatives:
             notes.append("Negatives: {:,} train, {:,} valid, {:,} test.".format(*map(len, negatives)))
         note_unseen(splits, sizes, "a user that is not in train or an item that is not in train, links or items", notes)
         active = [np.bincount(column, minlength=size) > 0 for column, size in zip(splits.train.T, sizes, strict=True)]
@@ -88,19 +86,12 @@ class _Indexer:
             relations=knowledge.relations,
             triples=knowledge.triples,
             splits=splits,
-            negatives=None if rows.positive.all() else negatives,
+            negatives=negatives,
             negatives_are_sampled=bool(self.options.sample_negatives),
             is_cut_by_date=self.held.kind == "calendar",
             events=self._events(events, _renumbered(log.pairs, users, items), learned),
             notes=notes,
         )
-
-    def _order(self, size: int, column: np.ndarray, listed: np.ndarray, known: np.ndarray, parts: np.ndarray) -> Order:
-        """Known ids come first, then those of each later split, so that no split's numbers depend on a later one."""
-        if known.all() and len(column) == len(self.log.pairs) and len(self.plan.tables) == 1:
-            return Order.of(size, [np.arange(size)])
-        later = [column[~known & (parts == part)] for part in range(len(SPLIT_TABLES))]
-        return Order.of(size, [rows_where(column, known), listed], later)
 
     def _events(self, ids: dict[str, pa.Array], pairs: np.ndarray, learned: tuple[str, ...]) -> pa.Table:
         log, extras = self.log, self.log.extras
@@ -121,7 +112,11 @@ class _Indexer:
         return pa.table(columns)
 
 
+def _order(size: int, column: np.ndarray, listed: np.ndarray, known: np.ndarray, parts: np.ndarray) -> Order:
+    """Known ids come first, then those of each later split, so that no split's numbers depend on a later one."""
+    later = [column[~known & (parts == part)] for part in range(len(SPLIT_TABLES))]
+    return Order.of(size, [rows_where(column, known), listed], later)
+
+
 def _renumbered(pairs: np.ndarray, users: Order, items: Order) -> np.ndarray:
-    if users.is_identity and items.is_identity:
-        return pairs
     return np.column_stack([users.new[pairs[:, 0]], items.new[pairs[:, 1]]])

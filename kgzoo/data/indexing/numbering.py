@@ -49,10 +49,6 @@ class Order(NamedTuple):
         new[old] = np.arange(size)
         return cls(old, new, len(first))
 
-    @property
-    def is_identity(self) -> bool:
-        return bool((self.old == np.arange(len(self.old))).all())
-
 
 def positions(cells: Column | pa.Array, ids: pa.Array) -> np.ndarray:
     """The position of each cell among `ids`, or MISSING."""

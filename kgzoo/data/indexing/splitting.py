@@ -64,6 +64,46 @@ class Plan:
         untested = f" A run will have no {empty} figures." if empty else ""
         return f"Split {method}: {', '.join(sizes)} {noun}s.{untested}"
 
+    def hold_out_by_group(self, groups: np.ndarray, order: np.ndarray) -> np.ndarray:
+        """Hold out the rows of each group that come last in `order`, but never all of them. Returns each row's split."""
+        sizes = np.bincount(groups)
+        test = whole_shares(sizes, sizes - 1, self.test)
+        valid = whole_shares(sizes, sizes - 1 - test, self.valid)
+        # One sort of packed numbers is several times faster than a stable sort of the groups.
+        packed = groups.take(order).astype(np.int64, copy=False)
+        packed <<= 32
+        packed |= np.arange(len(order), dtype=np.int32)
+        packed.sort()
+        packed &= 0xFFFFFFFF
+        lengths = np.column_stack([sizes - valid - test, valid, test]).ravel()
+        parts = np.empty(len(groups), np.int8)
+        parts[order.take(packed)] = np.repeat(np.tile(np.array([TRAIN, VALID, TEST], np.int8), len(sizes)), lengths)
+        return parts
+
+    def hold_out_rows(
+        self, order: np.ndarray, covered: Sequence[np.ndarray], groups: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Hold out the last rows in `order`, keeping in train a row for each id in each array of `covered`.
+
+        The rows of one of the `groups` stay together, and must follow each other in `order`.
+        """
+        groups = np.arange(len(order)) if groups is None else groups
+        needed = np.zeros(len(order), bool)
+        for ids in covered:
+            shuffled = ids[order].reshape(len(order), -1)
+            needed[groups[order[is_first(shuffled.ravel()).reshape(shuffled.shape).any(axis=1)]]] = True
+        spare = order[~needed[groups[order]]][::-1]
+        valid, test = (max(round(len(order) * share), share > 0) for share in (self.valid, self.test))
+        if valid + test > len(spare):
+            test = len(spare) * test // (valid + test)
+        bounds = np.append(np.flatnonzero(np.diff(groups[spare], prepend=-1)), len(spare))
+        test = bounds[bounds.searchsorted(test)]
+        end = bounds[bounds.searchsorted(min(test + valid, len(spare)))]
+        parts = np.full(len(order), TRAIN, np.int8)
+        parts[spare[:test]] = TEST
+        parts[spare[test:end]] = VALID
+        return parts
+
 
 def without_repeats(
     rows: np.ndarray, parts: np.ndarray, noun: str, notes: list[str], repeats_are_kept: bool = False
@@ -86,52 +126,10 @@ def without_repeats(
     return keep
 
 
-def hold_out_by_group(groups: np.ndarray, order: np.ndarray, plan: Plan) -> np.ndarray:
-    """Hold out the rows of each group that come last in `order`, but never all of them. Returns each row's split."""
-    sizes = np.bincount(groups)
-    test = whole_shares(sizes, sizes - 1, plan.test)
-    valid = whole_shares(sizes, sizes - 1 - test, plan.valid)
-    # One sort of packed numbers is several times faster than a stable sort of the groups.
-    packed = groups.take(order).astype(np.int64, copy=False)
-    packed <<= 32
-    packed |= np.arange(len(order), dtype=np.int32)
-    packed.sort()
-    packed &= 0xFFFFFFFF
-    lengths = np.column_stack([sizes - valid - test, valid, test]).ravel()
-    parts = np.empty(len(groups), np.int8)
-    parts[order.take(packed)] = np.repeat(np.tile(np.array([TRAIN, VALID, TEST], np.int8), len(sizes)), lengths)
-    return parts
-
-
 def whole_shares(sizes: np.ndarray, spare: np.ndarray, fraction: float) -> np.ndarray:
     """Whole numbers near `fraction` of each size. Remainders carry over, so that small groups give their share too."""
     running = np.ceil(np.cumsum(np.where(spare > 0, sizes, 0)) * fraction - 1e-6).astype(np.int64)
     return np.minimum(np.diff(running, prepend=0), spare.clip(0))
-
-
-def hold_out_rows(
-    order: np.ndarray, covered: Sequence[np.ndarray], plan: Plan, groups: np.ndarray | None = None
-) -> np.ndarray:
-    """Hold out the last rows in `order`, keeping in train a row for each id in each array of `covered`.
-
-    The rows of one of the `groups` stay together, and must follow each other in `order`.
-    """
-    groups = np.arange(len(order)) if groups is None else groups
-    needed = np.zeros(len(order), bool)
-    for ids in covered:
-        shuffled = ids[order].reshape(len(order), -1)
-        needed[groups[order[is_first(shuffled.ravel()).reshape(shuffled.shape).any(axis=1)]]] = True
-    spare = order[~needed[groups[order]]][::-1]
-    valid, test = (max(round(len(order) * share), share > 0) for share in (plan.valid, plan.test))
-    if valid + test > len(spare):
-        test = len(spare) * test // (valid + test)
-    bounds = np.append(np.flatnonzero(np.diff(groups[spare], prepend=-1)), len(spare))
-    test = bounds[bounds.searchsorted(test)]
-    end = bounds[bounds.searchsorted(min(test + valid, len(spare)))]
-    parts = np.full(len(order), TRAIN, np.int8)
-    parts[spare[:test]] = TEST
-    parts[spare[test:end]] = VALID
-    return parts
 
 
 def into_train(parts: np.ndarray, learned: Sequence[str]) -> np.ndarray:
@@ -140,8 +138,13 @@ def into_train(parts: np.ndarray, learned: Sequence[str]) -> np.ndarray:
     return moved.take(parts) if learned else parts
 
 
-def as_splits(rows: np.ndarray, parts: np.ndarray) -> Splits:
-    return Splits(*(rows_where(rows, parts == part).astype(np.int64) for part in (TRAIN, VALID, TEST)))
+def as_splits(rows: np.ndarray, parts: np.ndarray, positive: np.ndarray) -> tuple[Splits, Splits | None]:
+    """The positive rows of each split, and the negative ones if there are any."""
+
+    def splits_of(keep: np.ndarray) -> Splits:
+        return Splits(*(rows_where(rows, keep & (parts == part)).astype(np.int64) for part in (TRAIN, VALID, TEST)))
+
+    return splits_of(positive), None if positive.all() else splits_of(~positive)
 
 
 def note_unseen(splits: Splits, sizes: Sequence[int], what: str, notes: list[str]) -> None:

@@ -11,16 +11,7 @@ import pyarrow.compute as pc
 from kgzoo.data.dataset import Splits, TripleData
 from kgzoo.data.indexing.lookalikes import note_lookalikes
 from kgzoo.data.indexing.numbering import Numbering, Order, names_for, row_keys, rows_in, rows_where
-from kgzoo.data.indexing.splitting import (
-    TRAIN,
-    UNUSED_SEED,
-    Plan,
-    as_splits,
-    hold_out_rows,
-    into_train,
-    note_unseen,
-    without_repeats,
-)
+from kgzoo.data.indexing.splitting import TRAIN, UNUSED_SEED, Plan, as_splits, into_train, note_unseen, without_repeats
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import NO_COLUMN, DataOptions, flag
 from kgzoo.data.reading import Reading
@@ -165,7 +156,7 @@ def _hold_out_pairs(rows: np.ndarray, true: np.ndarray, plan: Plan, random: np.r
     rank[random.permutation(len(distinct))] = np.arange(len(distinct))
     # Only a true triple keeps an id in train, so the ids of false ones are blanked here.
     covered = [ids if true.all() else np.where(true[:, None], ids, -1) for ids in (rows[:, ::2], rows[:, 1:2])]
-    return hold_out_rows(np.argsort(rank[pairs], kind="stable"), covered, plan, pairs)
+    return plan.hold_out_rows(np.argsort(rank[pairs], kind="stable"), covered, pairs)
 
 
 def _dataset(
@@ -186,12 +177,12 @@ def _dataset(
         orders = Order.of(len(ids[0]), [first[:, 0], first[:, 2]]), Order.of(len(ids[1]), [first[:, 1]])
         rows = np.column_stack([orders[column % 2].new[rows[:, column]] for column in range(3)])
         ids, sizes = (ids[0].take(orders[0].old), ids[1].take(orders[1].old)), [order.known for order in orders]
-    splits, negatives = (as_splits(rows_where(rows, keep), rows_where(parts, keep)) for keep in (true, ~true))
+    splits, negatives = as_splits(rows, parts, true)
     return TripleData(
         entities=named_vocabulary("entity", ids[0][: sizes[0]], names[0]),
         relations=named_vocabulary("relation", ids[1][: sizes[1]], names[1]),
         splits=splits,
-        negatives=None if true.all() else negatives,
+        negatives=negatives,
     )
 
 
