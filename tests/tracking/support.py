@@ -69,14 +69,14 @@ class OfflineRun:
 
 
 def _records(log):
-    place, pending = _HEADER, b""
-    while place + _HEADER <= len(log):
-        if (left := _BLOCK - place % _BLOCK) < _HEADER:
-            place += left
+    position, pending = _HEADER, b""
+    while position + _HEADER <= len(log):
+        if (left := _BLOCK - position % _BLOCK) < _HEADER:
+            position += left
             continue
-        _, length, kind = struct.unpack_from("<IHB", log, place)
-        pending += log[place + _HEADER : place + _HEADER + length]
-        place += _HEADER + length
+        _, length, kind = struct.unpack_from("<IHB", log, position)
+        pending += log[position + _HEADER : position + _HEADER + length]
+        position += _HEADER + length
         if kind in (_WHOLE, _LAST):
             yield Record.FromString(pending)
             pending = b""

@@ -33,7 +33,7 @@ ROW_NUMBERS = re.compile(r"|Unnamed: \d+")
 
 
 class Attribute(NamedTuple):
-    """A relation, the rows of the items table that have it, and the entity in each."""
+    """A relation, the rows of the items table that have it, and the value in each."""
 
     relation: str
     rows: np.ndarray
@@ -47,38 +47,33 @@ def read_attributes(
     assert about.items is not None
     sheet, others = about.items.sheet, about.items.others
     header = sheet.header or [f"column{n + 1}" for n in range(len(sheet.columns))]
-    repeats = len(about.items.encoded("item_id")[1]) < len(sheet)
-    pair = _property_and_value(
-        header, [n for n in others if n not in about.of_orders and (repeats or len(others) == 2)]
-    )
+    usable = [n for n in others if n not in about.of_orders]
+    items_repeat = len(about.items.encoded("item_id")[1]) < len(sheet)
+    pair = _property_and_value(header, usable) if items_repeat or len(others) == 2 else []
+    if pair:
+        wanted, columns = pair, _by_property(sheet, pair[0], pair[1], options.attributes)
+    else:
+        wanted = [n for n in others if by_default and not ROW_NUMBERS.fullmatch(header[n])]
+        if options.attributes is not None:
+            wanted = [find_column(sheet, str(name), "attributes") for name in options.attributes]
+        kept = (n for n in wanted if n not in about.of_orders)
+        columns = (Attribute(header[n] or f"column{n + 1}", np.arange(len(sheet)), sheet.columns[n]) for n in kept)
     # Indexed once, as there may be hundreds of properties.
     known, items_known = pd.Index(entities.to_pylist(), object), pd.Index(entities[:items].to_pylist(), object)
-    if options.attributes is not None and not pair:
-        wanted = [find_column(sheet, str(name), "attributes") for name in options.attributes]
-    else:
-        wanted = pair or [n for n in others if by_default and not ROW_NUMBERS.fullmatch(header[n])]
-    columns = (
-        _by_property(sheet, pair[0], pair[1], options.attributes)
-        if pair
-        else (
-            (header[n] or f"column{n + 1}", np.arange(len(sheet)), sheet.columns[n])
-            for n in wanted
-            if n not in about.of_orders
-        )
-    )
     found = []
     remarks: list[str] = []
     for name, owners, cells in columns:
         rows, values = split_cells(cells, name, options.value_separator, remarks)
-        if len(values):
-            tails = _as_entities(values, name, items_known, remarks)
-            if options.attributes is None and _is_unshared(tails, known):
-                remarks.append(
-                    f"Column {name!r} is left out, as nearly all of its {len(values):,} values differ and would join "
-                    f"no items. To keep it, list it in {flag('attributes')}."
-                )
-            else:
-                found.append(Attribute(name, owners[rows], tails))
+        if not len(values):
+            continue
+        tails = _as_entities(values, name, items_known, remarks)
+        if options.attributes is None and _is_unshared(tails, known):
+            remarks.append(
+                f"Column {name!r} is left out, as nearly all of its {len(values):,} values differ and would join "
+                f"no items. To keep it, list it in {flag('attributes')}."
+            )
+        else:
+            found.append(Attribute(name, owners[rows], tails))
     if found:
         made = count(sum(len(each.rows) for each in found), "triple")
         whence = "properties" if pair else "columns"
@@ -95,43 +90,37 @@ def _property_and_value(header: list[str], others: list[int]) -> list[int]:
     return [found[0][0], found[1][0]] if all(len(columns) == 1 for columns in found) else []
 
 
-def _by_property(
-    sheet: Sheet, names: int, values: int, wanted: list[str] | None
-) -> Iterator[tuple[str, np.ndarray, Column]]:
+def _by_property(sheet: Sheet, names: int, values: int, wanted: list[str] | None) -> Iterator[Attribute]:
     codes, distinct = encode(sheet.ids(names, "property"))
     groups = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
     rows = dict(zip(distinct.to_pylist(), groups, strict=True))
     for name in map(str, rows if wanted is None else wanted):
         if name not in rows:
             raise unknown_name("property", name, rows)
-        yield name, rows[name], sheet.columns[values].take(rows[name])
+        yield Attribute(name, rows[name], sheet.columns[values].take(rows[name]))
 
 
 def _as_entities(values: pa.Array, name: str, items: pd.Index, remarks: list[str]) -> Column:
     """A value is the entity of its name, unless that would join things that only share a spelling."""
     codes, distinct = encode(text_column(values))
-    spell: Callable[[float], str]
-    numbers, spell = as_amounts(_bare_prices(distinct) if PRICE_NAME.search(name) else distinct), "{:.12g}".format
-    if (dates := _as_dates(distinct, name, remarks)) is not None:
-        numbers, spell = dates.values, dates.spelled
+    dates = _as_dates(distinct, name, remarks)
+    numbers = dates.values if dates else as_amounts(_bare_prices(distinct) if PRICE_NAME.search(name) else distinct)
     numeric = np.isfinite(numbers)
     # A few words may stand among the numbers, such as "on request".
-    measured = numeric[codes].mean() > 0.9 and not CODE_NAME.search(name)
-    if measured and len(np.unique(numbers[numeric])) > MOST_EXACT_NUMBERS:
-        distinct = pc.if_else(numeric, _ranges(numbers, numbers[codes][numeric[codes]], spell), distinct)
-        what = "numbers" if dates is None else "dates"
-        remarks.append(
-            f"The {what} in column {name!r} are grouped into {len(distinct.filter(numeric).unique())} ranges."
-        )
-    elif measured:
+    is_quantity = numeric[codes].mean() > 0.9 and not CODE_NAME.search(name)
+    if is_quantity and len(np.unique(numbers[numeric])) > MOST_EXACT_NUMBERS:
+        ranges = _ranges(numbers, numbers[codes][numeric[codes]], dates.spelled if dates else "{:.12g}".format)
+        distinct, what = pc.if_else(numeric, ranges, distinct), "dates" if dates else "numbers"
+        remarks.append(f"The {what} in column {name!r} are grouped into {len(ranges.filter(numeric).unique())} ranges.")
+    elif is_quantity:
         # So that 1995, 1995.0 and 1995,0 are one value.
-        spell = "{:.15g}".format if dates is None else spell
-        distinct = pc.if_else(numeric, pa.array([spell(n) for n in np.where(numeric, numbers, 0)], TEXT), distinct)
+        spelled = map(dates.spelled if dates else "{:.15g}".format, np.where(numeric, numbers, 0))
+        distinct = pc.if_else(numeric, pa.array(spelled, TEXT), distinct)
     is_item = _among(distinct, items)
     # A number or a yes means nothing without its column, and a brand is not the product that has its name.
-    apart = numeric | measured | is_binary(text_column(distinct)) | (is_item & ~is_item.all())
+    needs_prefix = numeric | is_quantity | is_binary(text_column(distinct)) | (is_item & ~is_item.all())
     prefixed = pc.binary_join_element_wise(pa.scalar(name, TEXT), distinct, pa.scalar("=", TEXT))
-    return text_column(pc.if_else(apart, prefixed, distinct).take(codes))
+    return text_column(pc.if_else(needs_prefix, prefixed, distinct).take(codes))
 
 
 def _bare_prices(cells: pa.Array) -> pa.Array:

@@ -75,7 +75,8 @@ def _with_header_and_id(sheet: Sheet, interactions: Columns, options: DataOption
     """The sheet, and options that name its id and title where its header does not."""
     items, table = interactions.cells("item").unique(), choose_columns(sheet, "items", options)
     top = table.name("item_id")
-    if top and options.header is None and not closeness(top, "item_id") and equal_to(items, top).any():
+    is_named_id = closeness(top, "item_id") > 0
+    if top and options.header is None and not is_named_id and equal_to(items, top).any():
         rows = Sheet(sheet.origin, None, [text_column([cell]) for cell in sheet.header or []], notes=sheet.notes)
         sheet = Sheet.end_to_end([rows, sheet])
         if not _has_titles(sheet) and options.item_name_column is None:
@@ -91,14 +92,14 @@ def _with_header_and_id(sheet: Sheet, interactions: Columns, options: DataOption
     if "item_name" not in table.positions and options.item_name_column is None:
         short = (n for n in table.others if sheet.header and _is_short_description(sheet, n))
         options = replace(options, item_name_column=next(((sheet.header or [])[n] for n in short), None))
-    if options.item_id_column is None and not closeness(top, "item_id") * _matches(table.cells("item_id"), items):
+    if options.item_id_column is None and not (is_named_id and _matches(table.cells("item_id"), items)):
         matches = [_matches(cells, items) for cells in sheet.columns]
         own, best = matches[table.positions["item_id"]], int(np.argmax(matches))
         # Other numbers, such as prices, meet a few numeric ids by chance.
         cells = sheet.columns[best]
         is_key = not own and len(cells.unique()) == len(cells) and not matching(cells, NUMBER).all()
         if matches[best] >= (1 if is_key else max(2 * own, min(len(items), len(sheet)) / 2)):
-            options = replace(options, item_id_column=sheet.header[best] or best + 1 if sheet.header else best + 1)
+            options = replace(options, item_id_column=(sheet.header[best] if sheet.header else "") or best + 1)
     return sheet, options
 
 
@@ -160,16 +161,16 @@ def _order_columns(table: Columns, interactions: Columns, notes: list[str]) -> f
     codes, distinct = table.encoded("item_id")
     header = sheet.header or [""] * len(sheet.columns)
     repeats = len(codes) - len(distinct)
-    telling = {n for n in table.others if _repeats(sheet.columns[n], owners, interactions)}
-    telling |= {n for n in table.others if repeats and is_basket(header[n])}
-    if not telling:
+    of_orders = {n for n in table.others if _repeats(sheet.columns[n], owners, interactions)}
+    of_orders |= {n for n in table.others if repeats and is_basket(header[n])}
+    if not of_orders:
         return frozenset()
 
     def varies(column: int) -> bool:
         kinds = len(np.unique(row_keys(np.column_stack([codes, encode(sheet.columns[column])[0]]))))
         return kinds - len(distinct) > MOST_VARYING * min(repeats, len(distinct))
 
-    left_out = sorted(telling | set(filter(varies, table.others)))
+    left_out = sorted(of_orders | set(filter(varies, table.others)))
     notes.append(
         f"{sheet.name} repeats the interactions, so its columns {quote(header[n] or str(n + 1) for n in left_out)} "
         "make no triples: held-out rows would reach the model through them."

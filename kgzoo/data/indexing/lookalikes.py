@@ -14,10 +14,11 @@ from kgzoo.data.wording import count, quote
 
 def note_lookalikes(kind: str, ids: pa.Array, notes: list[str]) -> None:
     """Ids are exact, so these stay apart. The user is told, as one of them is often a slip."""
-    if placeholders := ids.filter(matching(ids, PLACEHOLDER + "|guest|anon(ymous)?|-1" * (kind == "user"))).to_pylist():
+    words = f"{PLACEHOLDER}|guest|anon(ymous)?|-1" if kind == "user" else PLACEHOLDER
+    if found := ids.filter(matching(ids, words)).to_pylist():
         notes.append(
-            f"Ids are exact, so {quote(placeholders)} is {'an' if kind[0] in 'ei' else 'a'} {kind} like any other. If that "
-            f"stands for no {kind}, leave its rows out with {flag('skip_ids')} '{json.dumps(placeholders[:12])}'."
+            f"Ids are exact, so {quote(found)} is {'an' if kind[0] in 'ei' else 'a'} {kind} like any other. If that "
+            f"stands for no {kind}, leave its rows out with {flag('skip_ids')} '{json.dumps(found[:12])}'."
         )
     if pc.any(pc.match_substring(ids, "E+")).as_py():
         rounded = ids.filter(pc.match_substring_regex(ids, r"^\d[.,]\d+E\+\d+$"))

@@ -65,7 +65,7 @@ class Plan:
         return f"Split {method}: {', '.join(sizes)} {noun}s.{untested}"
 
     def hold_out_by_group(self, groups: np.ndarray, order: np.ndarray) -> np.ndarray:
-        """Hold out the rows of each group that come last in `order`, but never all of them. Returns each row's split."""
+        """Each row's split. The rows of a group that come last in `order` are held out, but never all of them."""
         sizes = np.bincount(groups)
         test = whole_shares(sizes, sizes - 1, self.test)
         valid = whole_shares(sizes, sizes - 1 - test, self.valid)

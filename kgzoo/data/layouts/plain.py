@@ -18,7 +18,7 @@ OTHER_NAMES = {
     "items": ("products", "movies"),
 }
 # Words inside a longer name, as in BX-Book-Ratings.csv. The first table that has one of a name's words takes it.
-TELLING_WORDS = {
+KEYWORDS = {
     "interactions": "interactions ratings purchases orders transactions events reviews behavior behaviour",
     "triples": "triples kg graph facts edges",
     "items": "items item products movies books articles meta metadata catalog catalogue",
@@ -41,7 +41,7 @@ def _told_by_words(names: list[str]) -> dict[str, int]:
     folded = [name.casefold() for name in names]
     for position, name in enumerate(names):
         words = words_of(name)
-        table = next((table for table, telling in TELLING_WORDS.items() if words & set(telling.split())), None)
+        table = next((table for table, keywords in KEYWORDS.items() if words & set(keywords.split())), None)
         # Amazon's reviews come as Garden.jsonl and meta_Garden.jsonl.
         if table := "interactions" if f"meta_{folded[position]}" in folded else table:
             found.setdefault(table, []).append(position)

@@ -1,6 +1,7 @@
 """Choosing the column that plays each role."""
 
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -72,7 +73,7 @@ class Columns:
 
     @property
     def others(self) -> list[int]:
-        return [n for n in range(len(self.sheet.columns)) if n not in self.positions.values()]
+        return _free(self.sheet, self.positions)
 
     def describe(self, *, with_others: bool = True) -> str:
         sheet = self.sheet
@@ -86,13 +87,12 @@ class Columns:
 
     def _described(self, role: str, order: int) -> str:
         """The role, with its column unless that goes without saying."""
-        name, position, header = ROLE_NAMES.get(role, role), self.positions[role], self.sheet.header
-        plain = (
-            closeness(header[position], role) == OWN_NAME
-            if header
-            else position == order and role not in OPTIONAL["interactions"]
-        )
-        return name if plain else f"{name} ({self.sheet.title(position)})"
+        name, position = ROLE_NAMES.get(role, role), self.positions[role]
+        if self.sheet.header:
+            is_obvious = closeness(self.name(role), role) == OWN_NAME
+        else:
+            is_obvious = position == order and role not in OPTIONAL["interactions"]
+        return name if is_obvious else f"{name} ({self.sheet.title(position)})"
 
 
 def choose_columns(sheet: Sheet, kind: str, options: DataOptions, asks: bool = True) -> Columns:
@@ -105,39 +105,41 @@ def choose_columns(sheet: Sheet, kind: str, options: DataOptions, asks: bool = T
             f"and {kind} need {len(required)}: {', '.join(ROLE_NAMES.get(role, role) for role in required)}. "
             f"Add what is missing, or set {flag('separator')} if the cells were not told apart."
         )
-    positions: dict[str, int] = {}
     declined = {role for role in roles if role not in required and options.column(role) == NO_COLUMN}
     # The item flag is about the interactions: a links table may call that column something else.
-    for role in roles if kind != "links" else ():
-        if role not in declined and (chosen := options.column(role)) is not None:
-            position = find_column(sheet, chosen, f"{role}_column")
-            if position in positions.values():
-                raise KgzooError(f"{flag(f'{role}_column')} names {sheet.title(position)}, as another flag does.")
-            positions[role] = position
+    positions = {} if kind == "links" else _by_flags(sheet, [role for role in roles if role not in declined], options)
     for role in (*required, *BY_HEADER_ALONE.get(kind, ())):
-        if (
-            role not in {*positions, *declined}
-            and (named := _by_header(sheet, role, kind, positions, options)) is not None
-        ):
-            positions[role] = named
-        if role == "item_id" and role not in positions:
+        if role in positions or role in declined:
+            continue
+        if (position := _by_header(sheet, role, kind, positions, options)) is not None:
+            positions[role] = position
+        elif role == "item_id":
             # Settled before the name, as the ids may be titles. A column with no name is a spreadsheet's row numbers.
             positions[role] = next((n for n, name in enumerate(sheet.header or []) if name), 0)
     if sheet.header is None:
         _fill_by_position(sheet, kind, positions)
     wanted = set(roles) - {*positions, *declined}
     if kind == "interactions":
-        extras = find_extras(
-            sheet, _free(sheet, positions), wanted, {r: positions[r] for r in required if r in positions}
-        )
+        free, ids = _free(sheet, positions), {role: positions[role] for role in required if role in positions}
         # A column that the user or the item needs is not spare, whatever it looks like.
-        spare = len(_free(sheet, positions)) - len(set(required) - {*positions})
-        positions |= dict(list(extras.items())[: max(spare, 0)])
+        spare = max(len(free) - (len(required) - len(ids)), 0)
+        positions.update(islice(find_extras(sheet, free, wanted, ids).items(), spare))
     if kind == "triples":
         _find_values(sheet, positions)
         positions |= _find_truth(sheet, positions, asks) if "label" in wanted else {}
     _fill_by_position(sheet, kind, positions)
     return Columns(sheet, {role: positions[role] for role in roles if role in positions})
+
+
+def _by_flags(sheet: Sheet, roles: list[str], options: DataOptions) -> dict[str, int]:
+    positions: dict[str, int] = {}
+    for role in roles:
+        if (chosen := options.column(role)) is not None:
+            position = find_column(sheet, chosen, f"{role}_column")
+            if position in positions.values():
+                raise KgzooError(f"{flag(f'{role}_column')} names {sheet.title(position)}, as another flag does.")
+            positions[role] = position
+    return positions
 
 
 def _free(sheet: Sheet, positions: dict[str, int]) -> list[int]:
@@ -146,32 +148,39 @@ def _free(sheet: Sheet, positions: dict[str, int]) -> list[int]:
 
 def _find_values(sheet: Sheet, positions: dict[str, int]) -> None:
     """Triples may come as rows of an item, a property and its value."""
+    header = sheet.header or [""] * len(sheet.columns)
     for role, word in (("tail", "value"), ("relation", "attribute"), ("head", "named")):
-        named = [n for n in _free(sheet, positions) if sheet.header and closeness(sheet.header[n], word)]
+        named = [n for n in _free(sheet, positions) if closeness(header[n], word)]
         if role not in positions and len(named) == 1:
             positions[role] = named[0]
-        elif role == "tail" and not (
-            sheet.header and role in positions and closeness(sheet.header[positions[role]], word)
-        ):
+        if "tail" not in positions or not closeness(header[positions["tail"]], "value"):
             return
 
 
 def _find_truth(sheet: Sheet, positions: dict[str, int], asks: bool) -> dict[str, int]:
     """The column that says which triples are true. One that only might is never guessed."""
-    free = _free(sheet, positions)
-    for n in (n for n in free if (closeness(sheet.header[n], "truth") if sheet.header else len(free) == 1)):
-        (yes, no), distinct = label_shares(sheet.columns[n]), sheet.columns[n].unique()
-        # Two words that are not understood are refused later. With no header, ones or zeros alone may be counts.
-        named = yes + no > 0.5 or (len(distinct) == 2 and len(positions) == len(REQUIRED["triples"]))
-        if named if sheet.header else yes + no > 0.9 and (no or yes == 1) and distinct.to_pylist() != ["0"]:
-            return {"label": n}
-    doubtful = (n for n in free if is_binary(sheet.columns[n]) and min(label_shares(sheet.columns[n])))
-    if asks and len(positions) == len(REQUIRED["triples"]) and (n := next(doubtful, -1)) >= 0:
-        raise KgzooError(
-            f"{sheet.origin}: {sheet.title(n)} holds yes and no, and may say which triples are true. If so, set "
-            f"{flag('label_column')} {n + 1}. If all are true, set it to {NO_COLUMN}."
-        )
+    free, has_all_parts = _free(sheet, positions), len(positions) == len(REQUIRED["triples"])
+    for n in free:
+        if sheet.header and closeness(sheet.header[n], "truth"):
+            # Two words that are not understood are refused later.
+            has_two_words = has_all_parts and len(sheet.columns[n].unique()) == 2
+            if has_two_words or sum(label_shares(sheet.columns[n])) > 0.5:
+                return {"label": n}
+    if not sheet.header and len(free) == 1 and _are_labels(sheet.columns[free[0]]):
+        return {"label": free[0]}
+    for n in free if asks and has_all_parts else ():
+        if is_binary(sheet.columns[n]) and min(label_shares(sheet.columns[n])) > 0:
+            raise KgzooError(
+                f"{sheet.origin}: {sheet.title(n)} holds yes and no, and may say which triples are true. If so, set "
+                f"{flag('label_column')} {n + 1}. If all are true, set it to {NO_COLUMN}."
+            )
     return {}
+
+
+def _are_labels(cells: Column) -> bool:
+    """For a column with no header, where ones among other numbers, or zeros alone, may be counts."""
+    yes, no = label_shares(cells)
+    return yes + no > 0.9 and (no > 0 or yes == 1) and cells.unique().to_pylist() != ["0"]
 
 
 def position_of(sheet: Sheet, wanted: str) -> int | None:
@@ -218,8 +227,9 @@ def _fill_by_position(sheet: Sheet, kind: str, positions: dict[str, int]) -> Non
     missing = [role for role in REQUIRED[kind] if role not in positions]
     free = _free(sheet, positions)
     # Under a header, a position tells a role only beside a named column, and with no spare column to choose from.
-    main = sheet.header and kind in ("interactions", "triples")
-    if missing and (len(free) < len(missing) or (main and (len(free) > len(missing) or missing == [*REQUIRED[kind]]))):
+    needs_names = sheet.header and kind in ("interactions", "triples")
+    is_ambiguous = needs_names and (len(free) > len(missing) or len(missing) == len(REQUIRED[kind]))
+    if missing and (len(free) < len(missing) or is_ambiguous):
         flags = " and ".join(flag(f"{role}_column") for role in missing)
         raise KgzooError(
             f"{sheet.origin}: cannot tell which column is the {' and which the '.join(missing)} among "

@@ -47,7 +47,7 @@ def parse_delimited(
     if "items" in kinds and options.separator is None and dialect.separator == " ":
         # A bare list of items, whose names hold spaces.
         dialect = Dialect(",", quoted=True)
-    if Path(origin).suffix in RECBOLE_SUFFIXES and dialect.sparing:
+    if Path(origin).suffix in RECBOLE_SUFFIXES and dialect.literal_quotes:
         dialect = Dialect("\t", quoted=False)
     sample = list(dialect.sample(text, origin))
     if not sample or not re.search(rb"[^\s,;|]", text):
@@ -160,7 +160,7 @@ class _Body:
             fix = "Complete the row, or remove it if it is a title or a total."
         else:
             fix = f"Remove the extra {separator!r}" + (
-                "." if self.dialect.sparing or not self.dialect.quoted else ", or put its cell in quotes."
+                "." if self.dialect.literal_quotes or not self.dialect.quoted else ", or put its cell in quotes."
             )
         raise KgzooError(
             f"{self.origin}, line {row.line}: the row has {count(len(row.cells), 'cell')} ({quote(row.cells, 5)}) "

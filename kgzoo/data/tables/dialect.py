@@ -31,7 +31,7 @@ class Row(NamedTuple):
 class Dialect:
     separator: str
     quoted: bool
-    sparing: bool = False
+    literal_quotes: bool = False
     """Quote marks belong to the name, unless they enclose a cell that a spreadsheet would have quoted."""
 
     @property
@@ -41,13 +41,13 @@ class Dialect:
     def prepared(self, text: bytes) -> bytes:
         if self.delimiter != self.separator:
             text = text.replace(self.separator.encode(), STAND_IN.encode())
-        return with_standard_quotes(text, self.delimiter, self.sparing) if self.quoted else text
+        return with_standard_quotes(text, self.delimiter, self.literal_quotes) if self.quoted else text
 
     def rows(self, text: bytes, origin: str) -> Iterator[Row]:
         """The rows of prepared text that are not blank, each with the line on which it starts."""
         lines = io.TextIOWrapper(io.BytesIO(text), encoding="utf-8", errors="ignore", newline="\n")
         quoting: Literal[0, 3] = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        reader = csv.reader(lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=not self.sparing)
+        reader = csv.reader(lines, delimiter=self.delimiter, quoting=quoting, skipinitialspace=not self.literal_quotes)
         line = 1
         try:
             for cells in reader:
@@ -79,7 +79,7 @@ def find_dialect(text: bytes, origin: str, separator: str | None, is_header: Cal
     all_quoted = re.match(rb'\s*"[^"\t\n]*"(\t("[^"\t\n]*"|[\d.]+))+\n', text) is not None
     separators = SEPARATORS if separator is None else (SPELLED.get(separator, separator),)
     dialects = [
-        Dialect(each, quoted=all_quoted or each not in ("::", " "), sparing=each == "\t" and not all_quoted)
+        Dialect(each, quoted=all_quoted or each not in ("::", " "), literal_quotes=each == "\t" and not all_quoted)
         for each in separators
     ]
 

@@ -52,7 +52,7 @@ REQUIRED = {
     "items": ("item_id",),
 }
 # One of these makes a header on its own. Words such as "type" or "movie" are also met as data.
-TELLING = {"user", "item", "relation", "predicate", "timestamp", "id"}
+HEADER_WORDS = {"user", "item", "relation", "predicate", "timestamp", "id"}
 OWN_NAME = 3
 MOST_TITLE_ROWS = 20
 ID_ENDING = re.compile(r"(id|idx|index|no|number|code|key)$")
@@ -118,7 +118,7 @@ def looks_like_header(cells: Sequence[str], below: Sequence[Sequence[str]]) -> b
     """Whether a first row that does not name every column is a header all the same."""
     if _recurs(cells, below):
         return False
-    if any(folded(cell) in TELLING or re.search(r"[a-z](_id|Id|ID| id| ID)$", cell) for cell in cells):
+    if any(folded(cell) in HEADER_WORDS or re.search(r"[a-z](_id|Id|ID| id| ID)$", cell) for cell in cells):
         return True
     # Words above a column of numbers, or of ids such as u17.
     under = [[row[n] for row in below if n < len(row)] for n in range(len(cells))]

@@ -11,14 +11,14 @@ _NEEDS_QUOTES = re.compile(rb'[,;"\n]')
 _ESCAPE = re.compile(rb'\\(["\\])')
 
 
-def with_standard_quotes(text: bytes, delimiter: str, sparing: bool) -> bytes:
+def with_standard_quotes(text: bytes, delimiter: str, literal_quotes: bool) -> bytes:
     """Text in which a quote mark at the start of a cell always opens it, and one inside it is doubled."""
     if b'"' not in text:
         return text
-    if not sparing and b'\\"' in text and _escapes_with_backslashes(text, delimiter):
+    if not literal_quotes and b'\\"' in text and _escapes_with_backslashes(text, delimiter):
         text = _ESCAPE.sub(lambda found: b'""' if found[1] == b'"' else b"\\", text)
     ends = re.escape(delimiter).encode() + rb"\n"
-    if sparing:
+    if literal_quotes:
         whole, literal = rb'((?:[^"\t]|"")*+)"', rb"[^\t\n]*"
     elif _has_text_after_quotes(text, delimiter):
         whole, literal = rb'((?:[^"]|"")*+)" *', rb'[^"\n]*"[^%b]*' % ends
@@ -26,7 +26,7 @@ def with_standard_quotes(text: bytes, delimiter: str, sparing: bool) -> bytes:
         return text
 
     def standard(cell: re.Match[bytes]) -> bytes:
-        if cell[1] is not None and (not sparing or _NEEDS_QUOTES.search(cell[1])):
+        if cell[1] is not None and (not literal_quotes or _NEEDS_QUOTES.search(cell[1])):
             return cell[0]
         return b'"%b"' % cell[0].replace(b'"', b'""')
 
