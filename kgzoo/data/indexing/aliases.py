@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from kgzoo.data.tables.columns import Columns
 from kgzoo.data.tables.extras import FIRST_ROWS, follows_from
-from kgzoo.data.tables.sheet import TEXT, encode, equal_to
+from kgzoo.data.tables.sheet import encode, equal_to
 
 LONGEST_ALIAS = 100
 
@@ -35,8 +35,3 @@ class Aliases(NamedTuple):
                 owners[codes] = users
                 found.append(cls(names, owners))
         return found
-
-    @classmethod
-    def joined(cls, parts: list["Aliases"]) -> "Aliases":
-        names, users = zip(cls(pa.array([], TEXT), np.zeros(0, np.int32)), *parts, strict=True)
-        return cls(pa.concat_arrays(list(names)), np.concatenate(users))

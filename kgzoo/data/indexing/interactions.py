@@ -75,7 +75,7 @@ class _Indexer:
             note_lookalikes("user", user_ids, notes)
             note_lookalikes("item", item_ids, notes)
         knowledge = index_knowledge(self.source, self.graph, log.about, item_ids[: items.known], self.options, notes)
-        aliases = log.aliases._replace(users=users.new[log.aliases.users])
+        aliases = [each._replace(users=users.new[each.users]) for each in log.aliases]
         knowledge = without_held_out_pairs(knowledge, user_ids, item_ids, aliases, pairs, parts != TRAIN, notes)
         notes.append(describe_coverage(knowledge, active[1]))
         events = {"user": user_ids, "item": item_ids}

@@ -19,7 +19,7 @@ def without_held_out_pairs(
     knowledge: Knowledge,
     users: pa.Array,
     items: pa.Array,
-    aliases: Aliases,
+    aliases: list[Aliases],
     pairs: np.ndarray,
     held_out: np.ndarray,
     notes: list[str],
@@ -52,7 +52,7 @@ class _Copies:
         self.triples, self.item_of, self.pairs, self.num_users, self.num_items = triples, item_of, pairs, users, items
 
     def repeated_pairs(
-        self, entities: pa.Array, users: pa.Array, aliases: Aliases
+        self, entities: pa.Array, users: pa.Array, aliases: list[Aliases]
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Rows of the triples, each with the row of `pairs` that it repeats."""
         names = local_names(entities)
@@ -65,10 +65,11 @@ class _Copies:
             sure[found] = ~matching(pc.if_else(exact[found], entities.take(found), names.take(found)), NUMBER)
             yield from self._through(named, sure)
             yield from self._through(self._owners(named))
-        if len(aliases.users):
-            known_as = positions(entities, aliases.names)
-            known_as = np.where(known_as == MISSING, positions(names, local_names(aliases.names)), known_as)
-            yield from self._through(np.append(aliases.users, MISSING)[known_as].astype(np.int64))
+        if aliases:
+            others, owners = pa.concat_arrays([each.names for each in aliases]), [each.users for each in aliases]
+            known_as = positions(entities, others)
+            known_as = np.where(known_as == MISSING, positions(names, local_names(others)), known_as)
+            yield from self._through(np.concatenate([*owners, [MISSING]])[known_as])
         yield from self._by_histories()
 
     def _through(self, user_of: np.ndarray, sure: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:

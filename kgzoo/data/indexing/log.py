@@ -1,6 +1,6 @@
 """Every row of the interactions, with all that it says, before any is merged or held out."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -36,10 +36,10 @@ class Log:
     about: ItemTables
     # The users and items that a table declares, with or without rows.
     listed: tuple[np.ndarray, np.ndarray]
-    aliases: Aliases
+    aliases: list[Aliases]
     kinds: pa.Array
     are_dates: bool
-    extras: dict[str, np.ndarray] = field(default_factory=dict)
+    extras: dict[str, np.ndarray]
 
     @property
     def times(self) -> Times | None:
@@ -90,26 +90,15 @@ def read_log(source: Source, plan: Plan, options: DataOptions, has_graph: bool) 
             f"{flag('rating_threshold')}."
         )
     return Log(
-        users.ids,
-        items.ids,
-        pairs,
-        verdicts,
-        parts,
-        rule,
-        about,
-        listed,
-        Aliases.joined(aliases),
-        kinds.ids,
-        all(are_dates),
-        columns,
+        users.ids, items.ids, pairs, verdicts, parts, rule, about, listed, aliases, kinds.ids, all(are_dates), columns
     )
 
 
 def _joined(blocks: list[dict[str, np.ndarray]], name: str) -> np.ndarray:
     if len(blocks) == 1:
         return blocks[0][name]
-    gaps = (block.get("time" if name == "basket" else name, np.full(len(block["parts"]), np.nan)) for block in blocks)
-    return np.concatenate([block.get(name, gap) for block, gap in zip(blocks, gaps, strict=True)])
+    stand_in = "time" if name == "basket" else name  # Without orders, each row has its own time.
+    return np.concatenate([b.get(name, b.get(stand_in, np.full(len(b["parts"]), np.nan))) for b in blocks])
 
 
 def _numbers_of(table: Columns, kinds: Numbering) -> dict[str, np.ndarray]:

@@ -15,7 +15,7 @@ import pyarrow.csv
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables.dialect import Dialect, Row, find_dialect, usual_width
 from kgzoo.data.tables.headers import find_header, looks_like_header, names_all
-from kgzoo.data.tables.sheet import TEXT, Column, Sheet
+from kgzoo.data.tables.sheet import TEXT, Column, Sheet, text_column
 from kgzoo.data.tables.text import read_text
 from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
@@ -60,10 +60,10 @@ def parse_delimited(
     first = sample[start]
     below = sample[start + headed :]
     width = max(n for n, cell in enumerate(first.cells, 1) if cell) if headed else usual_width(below)[0]
-    body = _Body(origin, dialect, below[0].line if below else None, width)
+    body = _Body(origin, dialect, below[0].line if below else 0, width)
 
     notes = [f"{name}: skipped {count(start, 'line')} above the table."] if start else []
-    columns = body.columns(dialect.prepared(text), notes)
+    columns = body.columns(dialect.prepared(text), notes) if below else [text_column([])] * width
 
     def locate(row: int) -> str:
         return f"line {next(islice(body.rows(dialect.prepared(text_again())), row, None)).line}"
@@ -99,16 +99,13 @@ class _Body:
 
     origin: str
     dialect: Dialect
-    first_line: int | None
+    first_line: int
     width: int
 
     def rows(self, text: bytes) -> Iterator[Row]:
-        first = self.first_line
-        return iter(()) if first is None else (row for row in self.dialect.rows(text, self.origin) if row.line >= first)
+        return (row for row in self.dialect.rows(text, self.origin) if row.line >= self.first_line)
 
     def columns(self, text: bytes, notes: list[str]) -> list[Column]:
-        if self.first_line is None:
-            return self._columns_row_by_row(text)
         offset = 0
         for _ in range(self.first_line - 1):
             offset = text.index(b"\n", offset) + 1
