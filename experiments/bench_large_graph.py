@@ -39,7 +39,7 @@ def main() -> None:
     report("Generated")
     torch.manual_seed(0)
     model = getattr(models, options.model)(epochs=1, neighbours=options.neighbours).attach(data)
-    report(f"Built {model.graph}")
+    report(f"Built on {len(model.graph.triples):,} triples")
     trainer = quiet_trainer(max_epochs=1, limit_train_batches=options.steps)
     trainer.fit(model, KGDataModule(data))
     report(f"Trained {options.steps} steps and validated")

@@ -7,20 +7,23 @@ import itertools
 import sys
 
 import numpy as np
-import torch
 from benchmark.measure import elapsed, seconds
 
 import kgzoo
+from kgzoo.data.known import Known
+from kgzoo.queries.recommend import for_users
 
 
 def main() -> None:
     run = kgzoo.load(sys.argv[1])
-    users, items = run.vectors["users"], run.vectors["items"]
+    users, items = run.predictor.users, run.predictor.items
     asked = np.random.default_rng(0).permutation(len(users))[:200]
     top = run.recommend(run.data.users.ids_at(asked), k=1)
     indices, names, pairs = (
         itertools.cycle(values) for values in (asked, top["user"], top[["user", "item"]].to_numpy())
     )
+
+    known = Known(*run.data.splits.train.T)
 
     def bare() -> np.ndarray:
         scores = items @ users[next(indices)]
@@ -28,15 +31,14 @@ def main() -> None:
         return best[np.argsort(-scores[best])]
 
     def query() -> object:
-        return run._recommendations.for_users(run.data.users.indices([next(names)]), 10, None, True)
+        return for_users(run.predictor, run.data, run.data.users.indices([next(names)]), 10, known)
 
     floor, ours, framed = (seconds(work, 0.2) for work in (bare, query, lambda: run.recommend(next(names))))
     print(
         f"One user: product and top-k {floor * 1e6:.0f} µs, kgzoo {ours * 1e6:.0f} µs, {ours / floor:.1f} times as long"
     )
     print(f"With names in a DataFrame: {framed * 1e6:.0f} µs")
-    with torch.no_grad():
-        propagation = seconds(lambda: (run.model.kept.clear(), run.model.encode()))
+    propagation = seconds(lambda: (run.model.forget(), run.model.predictor))
     run.explain(*next(pairs))
     each = [elapsed(lambda: run.explain(*next(pairs))) for _ in asked]
     print(f"A propagation {propagation:.3f} s. An explanation: median {np.median(each):.3f} s, most {max(each):.3f} s")

@@ -9,7 +9,6 @@ explanations  removes the edges of the top explanation, or as many random edges 
 
 import argparse
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import torch
@@ -20,10 +19,9 @@ from kgzoo import KGDataModule
 from kgzoo.data.dataset import InteractionData, Splits
 from kgzoo.data.loading import load
 from kgzoo.models.kgat import KGAT
-from kgzoo.nn.node_inputs import MeanOf
-from kgzoo.ops import edge_softmax, top_k
-from kgzoo.runs.explain import Explanations
-from kgzoo.tasks.vector_recommender import Vectors
+from kgzoo.nn.networks.queries import Query
+from kgzoo.predictors.vectors import VectorPredictor
+from kgzoo.queries.explain import Explanations
 
 K = 20
 
@@ -44,12 +42,12 @@ def new_users(data: InteractionData) -> None:
     withheld = np.random.default_rng(0).permutation(len(data.users))[: len(data.users) // 5]
     theirs = replace(data, splits=rows_where(data, 0, withheld))
     knows, never_met = fitted(data), fitted(replace(data, splits=rows_where(data, 0, withheld, invert=True)))
-    train = torch.from_numpy(theirs.splits.train)
-    never_met.score_items = lambda users: torch.stack(
-        [never_met.score_history(train[train[:, 0] == user, 1]) for user in users]
-    )
-    knows.data = never_met.data = theirs
-    trained, served = (model.evaluate("test")[f"ndcg@{K}"] for model in (knows, never_met))
+    train, predictor = theirs.splits.train, never_met.predictor
+    users = predictor.users.clone()
+    for user in np.unique(train[:, 0]):
+        users[user] = predictor.new_user(train[train[:, 0] == user, 1])[0]
+    evaluator, predictors = knows.make_evaluator(theirs), (knows.predictor, VectorPredictor(users, predictor.items))
+    trained, served = (evaluator.evaluate(each, "test").figures[f"ndcg@{K}"] for each in predictors)
     print(f"Test NDCG@{K}: trained on {trained:.4f}, from a history {served:.4f} ({served / trained:.0%})")
 
 
@@ -60,31 +58,25 @@ def new_items(data: InteractionData) -> None:
     liked = torch.zeros(len(data.users), len(data.items))
     liked[tuple(rows[rows[:, 0] < len(data.users)].T)] = 1
     liked = liked[:, withheld]
-    best = top_k(model.score_items(torch.arange(len(data.users)))[:, withheld], K)[1]
+    best = model.score_items(torch.arange(len(data.users)))[:, withheld].topk(K).indices
     recall = (liked.gather(1, best).sum(1) / liked.sum(1)).nanmean()
     print(f"Recall@{K} among the {len(withheld)} withheld items: {recall:.3f}. Random gets {K / len(withheld):.3f}.")
     beside = model.evaluate("test")[f"ndcg@{K}"]
-    score_items, penalty = model.score_items, 1e4 * ~model.is_warm
-    model.score_items = lambda users: score_items(users) - penalty
-    print(
-        f"Test NDCG@{K} on known items: {beside:.4f} beside new items, {model.evaluate('test')[f'ndcg@{K}']:.4f} alone"
-    )
+    # One more coordinate sends the new items to the end of each list.
+    users, items, penalty = model.predictor.users, model.predictor.items, -1e4 * ~model.graph.is_warm[:, None]
+    without = VectorPredictor(torch.cat([users, torch.ones(len(users), 1)], 1), torch.cat([items, penalty], 1))
+    alone = model.evaluator.evaluate(without, "test").figures[f"ndcg@{K}"]
+    print(f"Test NDCG@{K} on known items: {beside:.4f} beside new items, {alone:.4f} alone")
 
 
 def score_without(model: KGAT, user: int, item: int, edges: np.ndarray) -> float:
-    """The score with the same weights, once these edges and their inverses have left the graph and layer 0."""
-    sources, targets = model.graph.edge_index - model.num_users
-    gone = torch.zeros(2, len(sources) // 2, dtype=torch.bool)
-    gone[:, edges % gone.size(1)] = True
-    gone = gone.flatten()
-    facts = ~gone & (targets >= 0) & (targets < model.num_items) & (sources >= 0)
-    attributes = MeanOf(targets[facts], sources[facts], model.num_items, len(model.node_entities))
-    x = model.inputs(model.history_mean, attributes, model.is_warm, gone[: model.num_positives].nonzero().flatten())
-    logits = model.transr.attention_logits(x, x, model.graph).masked_fill(gone[model.graph.order], -torch.inf)
-    graph = model.graph.with_weights(edge_softmax(model.graph.adjacency, logits))
-    users, items = model.scaled(
-        Vectors(*model.propagate(x, graph, torch.tensor([user, model.num_users + item])).split(1))
-    )
+    """The score with the same weights, on a graph that lacks these edges and their inverses."""
+    graph = model.graph
+    kept = torch.ones(len(graph.interactions) + len(graph.triples), dtype=torch.bool)
+    kept[edges % len(kept)] = False
+    interactions, triples = kept.split([len(graph.interactions), len(graph.triples)])
+    graph = replace(graph, interactions=graph.interactions[interactions], triples=graph.triples[triples])
+    users, items = model.objective.scaled(model(graph, Query(torch.tensor([user]), torch.tensor([item]))))
     return float(users @ items.T)
 
 
@@ -92,11 +84,13 @@ def score_without(model: KGAT, user: int, item: int, edges: np.ndarray) -> float
 def explanations(data: InteractionData, cases: int = 200) -> tuple[Tensor, Tensor]:
     """For each case, how far the score of a user's top recommendation falls without each set of edges."""
     model, random, drops = fitted(data), np.random.default_rng(0), []
-    graph = Explanations(SimpleNamespace(data=data, model=model, task="recommendation")).graph
+    graph = Explanations(data, model.attention()).graph
     for user in random.permutation(len(data.users)).tolist():
-        scores = model.score_items(torch.tensor([user]))[0].masked_fill(~model.is_warm, -torch.inf)
-        item = int(scores.index_fill(0, model.pairs[model.pairs[:, 0] == user, 1], -torch.inf).argmax())
-        for path in graph.strongest(user, model.num_users + item, 1):
+        scores = model.score_items(torch.tensor([user]))[0].masked_fill(~model.graph.is_warm, -torch.inf)
+        item = int(
+            scores.index_fill(0, model.graph.histories.select(torch.tensor([user])).sources, -torch.inf).argmax()
+        )
+        for path in graph.strongest(user, model.graph.num_users + item, 1):
             # Like for like: each edge of the path gives way to a random edge into the same node.
             nearby = np.array(
                 [random.choice(np.flatnonzero(graph.targets == graph.targets[edge])) for edge in path.edges]

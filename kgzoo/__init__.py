@@ -9,15 +9,33 @@ if TYPE_CHECKING:
     from kgzoo.errors import KgzooError
     from kgzoo.runs.api import fit
     from kgzoo.runs.run import Run, load
-    from kgzoo.tasks.datamodule import KGDataModule
+    from kgzoo.training.datamodule import KGDataModule
+    from kgzoo.training.link_predictor import LinkPredictor
+    from kgzoo.training.recommenders import PairRecommender, VectorRecommender
+    from kgzoo.training.schedule import UntrainedWarning
 
-__all__ = ["KGDataModule", "KgzooError", "Run", "fit", "keep_freed_memory", "load"]
+__all__ = [
+    "KGDataModule",
+    "KgzooError",
+    "LinkPredictor",
+    "PairRecommender",
+    "Run",
+    "UntrainedWarning",
+    "VectorRecommender",
+    "fit",
+    "keep_freed_memory",
+    "load",
+]
 
 # Imported on first use, so that `kgzoo.nn` loads no Lightning and a query loads no torch.
 _HOMES = {
-    "KGDataModule": "tasks.datamodule",
+    "KGDataModule": "training.datamodule",
     "KgzooError": "errors",
+    "LinkPredictor": "training.link_predictor",
+    "PairRecommender": "training.recommenders",
     "Run": "runs.run",
+    "UntrainedWarning": "training.schedule",
+    "VectorRecommender": "training.recommenders",
     "fit": "runs.api",
     "keep_freed_memory": "allocator",
     "load": "runs.run",

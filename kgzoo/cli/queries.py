@@ -4,18 +4,19 @@ import argparse
 from pathlib import Path
 
 from kgzoo.cli.main import command_parser
+from kgzoo.cli.own_models import import_model
 from kgzoo.cli.printing import print_figures, print_frame
 from kgzoo.data.options import DataOptions
 from kgzoo.data.tables.text import read_text
 from kgzoo.errors import KgzooError
-from kgzoo.runs.predict import PARTS
+from kgzoo.predictors.base import PARTS
 from kgzoo.runs.run import Run, load
 from kgzoo.text import say
 
 
 def test(arguments: list[str]) -> None:
     options = _run_parser("test").parse_args(arguments)
-    run = load(options.run)
+    run = _load(options)
     if run.folder.manifest["refit"]:
         say("This model was refitted with the held-out rows. These are the figures of its held-out fit.")
     print_figures(run.test(), options.format)
@@ -27,7 +28,7 @@ def recommend(arguments: list[str]) -> None:
     parser.add_argument("--history", action="append", metavar="ITEM", help="an item of a new user; repeat for more")
     parser.add_argument("--new-user", action="store_true", help="a new user who may have no history")
     options = parser.parse_args(arguments)
-    run, history = Run(options.run, few_queries=True), options.history or ([] if options.new_user else None)
+    run, history = _load(options), options.history or ([] if options.new_user else None)
     table = run.recommend(options.user, history=history, **_ranking_options(options))
     print_frame(table, options.format)
 
@@ -37,7 +38,7 @@ def predict(arguments: list[str]) -> None:
     for part in PARTS:
         parser.add_argument(f"--{part}", help=f"the {part}, by id or display name")
     options = parser.parse_args(arguments)
-    run = Run(options.run, few_queries=True)
+    run = _load(options)
     table = run.predict(options.head, options.relation, options.tail, **_ranking_options(options))
     print_frame(table, options.format)
 
@@ -50,7 +51,7 @@ def explain(arguments: list[str]) -> None:
     parser.add_argument("-k", type=int, default=3, help="paths to show (default: 3)")
     parser.add_argument("--picture", metavar="FILE.svg", help="also draw the paths")
     options = parser.parse_args(arguments)
-    table = load(options.run).explain(**{name: getattr(options, name) for name in (*ends, "k", "picture")})
+    table = _load(options).explain(**{name: getattr(options, name) for name in (*ends, "k", "picture")})
     if table.empty:
         say("No path joins the two within the model's layers, so the score rests on their separate neighbourhoods.")
     print_frame(table if options.format == "json" else table.drop(columns="steps"), options.format)
@@ -60,13 +61,21 @@ def export(arguments: list[str]) -> None:
     parser = _run_parser("export", formats=())
     parser.add_argument("--to", required=True, metavar="FOLDER", help="where to write the files")
     options = parser.parse_args(arguments)
-    say(f"{load(options.run).export(options.to)}\nThe files are in {options.to}")
+    say(f"{_load(options).export(options.to)}\nThe files are in {options.to}")
 
 
 def _run_parser(name: str, **kwargs: tuple[str, ...]) -> argparse.ArgumentParser:
     parser = command_parser(name, **kwargs)
     parser.add_argument("run", metavar="RUN", help="the folder that `kgzoo fit` wrote")
+    parser.add_argument("--model", metavar="MODULE.CLASS", help="import this class of your own, which the run needs")
     return parser
+
+
+def _load(options: argparse.Namespace) -> Run:
+    run = load(options.run)
+    if options.model is not None:
+        import_model(options.model)
+    return run
 
 
 def _ranking_parser(name: str) -> argparse.ArgumentParser:

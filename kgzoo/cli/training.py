@@ -1,8 +1,9 @@
 """`kgzoo fit`."""
 
 from kgzoo.allocator import keep_freed_memory
+from kgzoo.cli.own_models import import_model, is_import_path
 from kgzoo.cli.printing import print_figures
-from kgzoo.runs.config import FitConfig
+from kgzoo.runs.config import FitConfig, paired
 from kgzoo.runs.folder import CONFIG
 from kgzoo.runs.trainers import without_lightning_chatter
 from kgzoo.runs.training import Fit
@@ -10,6 +11,9 @@ from kgzoo.text import say
 
 
 def fit(arguments: list[str]) -> None:
+    for flag, value in paired(arguments):
+        if flag in ("--model", "--model.help") and value and is_import_path(value):
+            import_model(value)
     job = Fit(FitConfig(arguments), say)
     try:
         with without_lightning_chatter(), keep_freed_memory():

@@ -1,19 +1,21 @@
 """Indexed data in a run folder: arrays in safetensors and names in Arrow files, so that loading runs no code."""
 
 import hashlib
+import io
 import json
+from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from safetensors import safe_open
+from safetensors.numpy import load as deserialise
 from safetensors.numpy import save as serialise
 
 from kgzoo.data.dataset import Dataset, InteractionData, Splits, TripleData
 from kgzoo.data.vocabulary import Vocabulary
-from kgzoo.files import atomic, write_bytes
+from kgzoo.files import write_bytes
 
 _ARRAYS = "data.safetensors"
 EVENTS = "events.arrow"
@@ -47,36 +49,45 @@ def digest(data: Dataset, held_out: bool = True) -> str:
     return hashed.hexdigest()
 
 
-def save(data: Dataset, folder: Path) -> None:
+def pack(data: Dataset) -> dict[str, bytes]:
+    """The content of each file, without the events."""
     arrays, vocabularies, plain = _parts(data)
+    about = {"vocabularies": {name: vocabulary.kind for name, vocabulary in vocabularies.items()}, "plain": plain}
+    files = {_ARRAYS: serialise(arrays, {"about": json.dumps(about)})}
     for name, vocabulary in vocabularies.items():
         table = pa.table({"id": vocabulary.ids} | ({} if vocabulary.names is None else {"name": vocabulary.names}))
-        _write_table(folder / f"{name}.arrow", table)
-    if (events := getattr(data, "events", None)) is not None:
-        _write_table(folder / EVENTS, events)
-    about = {"vocabularies": {name: vocabulary.kind for name, vocabulary in vocabularies.items()}, "plain": plain}
-    write_bytes(folder / _ARRAYS, serialise(arrays, {"about": json.dumps(about)}))
+        files[f"{name}.arrow"] = _table_bytes(table)
+    return files
 
 
-def _write_table(path: Path, table: pa.Table) -> None:
-    with atomic(path) as scratch, pa.ipc.new_file(str(scratch), table.schema) as writer:
-        writer.write_table(table)
-
-
-def read_table(path: Path) -> pa.Table:
-    table = pa.ipc.open_file(pa.py_buffer(path.read_bytes())).read_all()
-    table.validate(full=True)
-    return table
-
-
-def restore(folder: Path) -> Dataset:
-    with safe_open(folder / _ARRAYS, "numpy") as stored:
-        about = json.loads(stored.metadata()["about"])
-        arrays = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118 (it is no dict)
+def unpack(read: Callable[[str], bytes]) -> Dataset:
+    """The reverse of `pack`. `read` gives a file's content."""
+    content = read(_ARRAYS)
+    # safetensors reads metadata from files only. Its format starts with the length of a JSON header.
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    about, arrays = json.loads(header["__metadata__"]["about"]), deserialise(content)
     values: dict[str, Any] = about["plain"]
     for name in {key.partition(".")[0] for key in arrays}:
         values[name] = arrays[name] if name in arrays else Splits(*(arrays[f"{name}.{s}"] for s in Splits._fields))
     for name, kind in about["vocabularies"].items():
-        table = read_table(folder / f"{name}.arrow")
-        values[name] = Vocabulary(kind, *(column.combine_chunks() for column in table.columns))
+        columns = read_table(read(f"{name}.arrow")).columns
+        values[name] = Vocabulary(kind, *(column.combine_chunks() for column in columns))
     return InteractionData(**values) if "users" in values else TripleData(**values)
+
+
+def save(data: Dataset, folder: Path) -> None:
+    events = getattr(data, "events", None)
+    for name, content in (pack(data) | ({} if events is None else {EVENTS: _table_bytes(events)})).items():
+        write_bytes(folder / name, content)
+
+
+def _table_bytes(table: pa.Table) -> bytes:
+    with pa.ipc.new_file(sink := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table)
+    return sink.getvalue()
+
+
+def read_table(content: bytes) -> pa.Table:
+    table = pa.ipc.open_file(pa.py_buffer(content)).read_all()
+    table.validate(full=True)
+    return table

@@ -1,20 +1,29 @@
-"""One file a paper: layers wired to a task. A class is imported when first named, so listing them needs no torch."""
+"""One file a model, named after its class. The file's docstring is the line that `kgzoo list` shows.
+
+The files are read and not imported, so that listing the models needs no torch.
+"""
+
+import re
+from pathlib import Path
 
 from kgzoo.importing import lazy_attributes
 
-# Each class's file, its task and a line about it.
-MODELS = {
-    "KGAT": ("kgat", "recommendation", "attention over users, items and their graph"),
-    "KGCN": ("kgcn", "recommendation", "convolution over the items' graph, weighted for each user"),
-    "KGNNLS": ("kgnnls", "recommendation", "KGCN with label smoothness"),
-    "Popularity": ("popularity", "recommendation", "baseline: the most chosen items"),
-    "EASE": ("ease", "recommendation", "baseline: a linear item-to-item model in closed form"),
-    "MF": ("mf", "recommendation", "baseline: matrix factorisation"),
-    "LightGCN": ("lightgcn", "recommendation", "baseline: embeddings smoothed over the interactions"),
-    "CKE": ("cke", "recommendation", "baseline: matrix factorisation joined with TransR"),
-    "KBGAT": ("kbgat", "link", "attention over an entity's triples, with a ConvKB decoder"),
-    "TransE": ("transe", "link", "baseline: a relation is a translation"),
-    "ComplEx": ("complex", "link", "baseline: a trilinear product of complex vectors"),
-}
+
+def _find_models() -> dict[str, tuple[str, str, str]]:
+    """Each class's file, its task and the line about it."""
+    found = {}
+    for path in sorted(Path(__file__).parent.glob("[!_]*.py")):
+        source = path.read_text(encoding="utf-8")
+        if declared := re.search(rf"^class ({path.stem})\((\w+)\):", source, re.MULTILINE | re.IGNORECASE):
+            found[declared[1]] = path.stem, declared[2], source.split('"""')[1].removesuffix(".")
+
+    def task(base: str) -> str:
+        return task(found[base][1]) if base in found else "link" if base == "LinkPredictor" else "recommendation"
+
+    models = {name: (file, task(base), about) for name, (file, base, about) in found.items()}
+    return dict(sorted(models.items(), key=lambda model: model[1][1] == "link"))
+
+
+MODELS = _find_models()
 __all__ = list(MODELS)
 __getattr__ = lazy_attributes(__name__, {name: file for name, (file, _, _) in MODELS.items()})

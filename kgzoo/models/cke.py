@@ -1,14 +1,36 @@
-"""The baseline that uses the knowledge graph through a loss, without propagation."""
+"""Baseline: matrix factorisation joined with TransR."""
 
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from kgzoo.data.dataset import InteractionData
-from kgzoo.models.mf import MF
-from kgzoo.nn import TransR
-from kgzoo.tasks.settings import require_positive
+from kgzoo.models.mf import MF, MFNetwork
+from kgzoo.nn.networks.graphs import InteractionGraph
+from kgzoo.nn.networks.queries import Query, Vectors
+from kgzoo.nn.networks.tables import Table, by_id
+from kgzoo.nn.transr import TransR
+from kgzoo.training.checks import require_positive
+from kgzoo.training.stage import Losses
+
+
+class CKENetwork(MFNetwork):
+    def __init__(self, graph: InteractionGraph, dim: int) -> None:
+        super().__init__(graph, dim)
+        self.entities = Table(graph, "entities", width=dim)
+        self.transr = by_id(TransR(dim, max(1, graph.num_relations)), "relations")
+
+    def forward(self, graph: InteractionGraph, query: Query) -> Vectors:
+        users, offsets = super().forward(graph, query)
+        # An item without interactions has nothing to learn its offset from.
+        offsets = offsets * graph.is_warm.index_select(0, query.items)[:, None]
+        return Vectors(users, offsets + self.entities.weight.index_select(0, query.items))
+
+    def transr_loss(self, graph: InteractionGraph, count: int) -> Tensor:
+        """The mean loss of `count` random triples, each against a random false tail."""
+        heads, relations, tails = graph.triples[torch.randint(len(graph.triples), (count,), device=graph.device)].T
+        ends = torch.stack([heads, tails, torch.randint_like(tails, graph.num_entities)], 1)
+        return self.transr.mean_loss(self.entities.weight, ends, relations)
 
 
 class CKE(MF):
@@ -21,28 +43,18 @@ class CKE(MF):
         transr_batch_size: Triples in a step.
     """
 
+    min_triples = 0
+
     def __init__(self, transr_weight: float = 1.0, transr_batch_size: int = 4096, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_positive(transr_weight=transr_weight, transr_batch_size=transr_batch_size)
         self.transr_weight, self.transr_batch_size = transr_weight, transr_batch_size
 
-    def build(self, data: InteractionData) -> None:
-        super().build(data)
-        self.triples = self.tensor(data.triples)
-        self.entities = nn.Parameter(0.1 * torch.randn(len(data.entities), self.dim))
-        self.transr = TransR(self.dim, max(1, len(data.relations)))
+    def build(self, graph: InteractionGraph) -> None:
+        self.network = CKENetwork(graph, self.dim)
 
-    def features(self) -> Tensor:
-        users, offsets = self.embeddings.split([self.num_users, self.num_items])
-        # An item without interactions has nothing to learn its offset from.
-        return torch.cat([users, offsets * self.is_warm[:, None] + self.entities[: self.num_items]])
-
-    def loss(self, rows: Tensor) -> dict[str, Tensor]:
-        parts = self.ranking_loss(rows)
-        if len(self.triples):
-            size = (-(-self.transr_batch_size // self.place[1]),)
-            heads, relations, tails = self.triples[torch.randint(len(self.triples), size, device=self.device)].T
-            ends = torch.cat([heads, tails, torch.randint_like(tails, len(self.entities))])
-            head, tail, false_tail = self.entities.index_select(0, ends).chunk(3)
-            parts["transr"] = self.transr_weight * self.transr.loss(head, relations, tail, false_tail).mean()
+    def loss(self, rows: Tensor) -> Losses:
+        parts, count = super().loss(rows), -(-self.transr_batch_size // self.processes.size)
+        if len(self.graph.triples):
+            parts["transr"] = self.transr_weight * self.network.transr_loss(self.graph, count)
         return parts

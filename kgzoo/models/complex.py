@@ -1,13 +1,12 @@
-"""ComplEx alone, as a baseline."""
+"""Baseline: a trilinear product of complex vectors."""
 
 from typing import Any
 
-from kgzoo.data.dataset import TripleData
-from kgzoo.nn import ComplExScorer
-from kgzoo.tasks.link_training import TrainedLinkPredictor
+from kgzoo.nn.complex import ComplExScorer
+from kgzoo.training.link_predictor import LinkPredictor
 
 
-class ComplEx(TrainedLinkPredictor):
+class ComplEx(LinkPredictor):
     """Trouillon et al., "Complex Embeddings for Simple Link Prediction" (ICML 2016), with the N3 penalty of Lacroix et
     al., "Canonical Tensor Decomposition for Knowledge Base Completion" (ICML 2018).
 
@@ -28,9 +27,7 @@ class ComplEx(TrainedLinkPredictor):
         relation_lr: float = 1.0,
         **kwargs: Any,
     ) -> None:
-        super().__init__(n3=n3, weight_decay=weight_decay, relation_lr=relation_lr, **kwargs)
-        self.scorer = ComplExScorer(width, dropout)
+        super().__init__(width, dropout, n3=n3, weight_decay=weight_decay, relation_lr=relation_lr, **kwargs)
 
-    def build(self, data: TripleData) -> None:
-        super().build(data)
-        self.make_embeddings(self.scorer.channels, entity_norm=0.1, relation_norm=1.0)
+    def make_scorer(self) -> ComplExScorer:
+        return ComplExScorer(self.width, self.dropout)

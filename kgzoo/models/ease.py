@@ -1,15 +1,22 @@
-"""The linear item-to-item baseline, which is fitted in closed form."""
+"""Baseline: a linear item-to-item model in closed form."""
 
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
-from kgzoo.data.dataset import InteractionData
 from kgzoo.errors import KgzooError
+from kgzoo.evaluation.recommendation import EvaluationSettings
+from kgzoo.nn.networks.graphs import InteractionGraph
+from kgzoo.nn.networks.queries import Query, Scores
 from kgzoo.ops import Adjacency, aggregate
-from kgzoo.tasks.recommendation import Recommender
-from kgzoo.tasks.settings import require_positive
+from kgzoo.ops.chunks import chunk_size
+from kgzoo.predictors.pairs import PairPredictor
+from kgzoo.training.checks import require_positive
+from kgzoo.training.recommenders import Recommender
+from kgzoo.training.stage import Network, Stage
 
 _PENALTY_PER_INTERACTION = 8
 _MOST_STEPS = 8
@@ -26,53 +33,56 @@ class EASE(Recommender):
         max_items: Refuse data with more items. The matrix takes 4 · items² bytes, and a fit three times that.
     """
 
+    min_triples = None
     weights: Tensor
     fitted_penalty: Tensor
 
     def __init__(self, penalty: float | None = None, max_items: int = 20_000, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
+        super().__init__(EvaluationSettings(**kwargs))
         require_positive(penalty=penalty, max_items=max_items)
         self.penalty, self.max_items = penalty, max_items
 
-    def build(self, data: InteractionData) -> None:
-        count = len(data.items)
+    def build(self, graph: InteractionGraph) -> None:
+        count = graph.num_items
         if count > self.max_items:
             raise KgzooError(
                 f"EASE is limited to {self.max_items:,} items, and this data has {count:,}: a fit would take about "
                 f"{12 * count**2 / 1e9:.1f} GB. Raise --model.max_items if you have the memory, or use LightGCN."
             )
-        users, items = self.tensor(data.splits.train).T
-        self.histories, _ = Adjacency.sort(items, users, count, len(data.users))
         self.register_buffer("weights", torch.zeros(count, count))
         self.register_buffer("fitted_penalty", torch.zeros(()))
+
+    def forward(self, graph: InteractionGraph, query: Query) -> Scores:
+        return _scores(self.weights, graph, query)
+
+    def make_predictor(self, network: Network, graph: InteractionGraph) -> PairPredictor:
+        # Solving replaces the matrix and never writes to it, so the predictor needs no copy.
+        return PairPredictor(partial(_scores, self.weights), graph, new_user=_alone, by_user=True)
+
+    def stages(self) -> list[Stage]:
+        return [Stage("fit", check_every=0, start=self.solve)]
 
     def adopt_choices(self, held_out: "EASE") -> None:
         self.penalty = float(held_out.fitted_penalty)
 
-    def begin_stage(self) -> None:
+    def for_data(self, data: Any) -> Self:
+        """Solved again with the same penalty."""
+        twin = super().for_data(data)
+        twin._solve(_gram(twin.graph), float(self.fitted_penalty))
+        return twin
+
+    def solve(self) -> None:
         with torch.autocast(self.device.type, enabled=False):
-            gram = self._gram()
+            gram = _gram(self.graph).to(self.weights.dtype)
             penalty = self.penalty or _PENALTY_PER_INTERACTION * float(gram.diagonal().mean())
             if self.penalty is None and len(self.data.splits.valid):
                 penalty = self._best_penalty(gram, penalty)
             self._solve(gram, penalty)
 
-    def _gram(self) -> Tensor:
-        """XᵀX, from dense blocks of users."""
-        gram, count = torch.zeros_like(self.weights), len(self.weights)
-        for users in torch.arange(self.histories.num_targets, device=self.device).split(self.users_at_once):
-            block = self._histories_of(users)
-            rows = gram.new_zeros(len(users), count)
-            rows[block.targets, block.sources] = 1
-            chosen, places = block.sources.unique(return_inverse=True)
-            users_of, _ = Adjacency.sort(block.targets, places, len(users), len(chosen))
-            gram.index_add_(0, chosen, aggregate(users_of, None, rows))
-        return gram
-
     def _best_penalty(self, gram: Tensor, best: float) -> float:
         def figure(penalty: float) -> float:
             self._solve(gram, penalty)
-            return self.evaluate("valid", quick=True)[self.monitor]
+            return self.evaluator.monitored(self.predictor)
 
         start, highest = best, figure(best)
         for factor in (2.0, 0.5):
@@ -85,7 +95,9 @@ class EASE(Recommender):
         return best
 
     def _solve(self, gram: Tensor, penalty: float) -> None:
-        self.weights.copy_(gram).diagonal().add_(penalty)
+        self.forget()
+        self.weights = gram.clone()
+        self.weights.diagonal().add_(penalty)
         # The matrices are symmetric, and given column-major ones LAPACK works in place.
         matrix, failed = self.weights.T, torch.zeros((), dtype=torch.int32, device=self.device)
         torch.linalg.cholesky_ex(matrix, out=(matrix, failed))
@@ -95,12 +107,23 @@ class EASE(Recommender):
         self.weights.div_(-self.weights.diagonal().clone()).fill_diagonal_(0)
         self.fitted_penalty.fill_(penalty)
 
-    def _histories_of(self, users: Tensor) -> Adjacency:
-        ptr, edges = self.histories.edges_into(users)
-        return Adjacency(ptr, self.histories.sources.index_select(0, edges), self.histories.num_sources)
 
-    def score_items(self, users: Tensor) -> Tensor:
-        return aggregate(self._histories_of(users), None, self.weights)
+def _scores(weights: Tensor, graph: InteractionGraph, query: Query) -> Scores:
+    scores = aggregate(graph.histories.select(query.users), None, weights)  # X B
+    return Scores(scores if query.every_item else scores.gather(1, query.items))
 
-    def score_history(self, items: Tensor) -> Tensor:
-        return self.weights[items].sum(0)
+
+def _alone(graph: InteractionGraph, items: Tensor) -> InteractionGraph:
+    return replace(graph, interactions=torch.stack([torch.zeros_like(items), items], 1), num_users=1)
+
+
+def _gram(graph: InteractionGraph) -> Tensor:
+    """XᵀX, from dense blocks of users."""
+    gram = torch.zeros(graph.num_items, graph.num_items, device=graph.device)
+    for users in torch.arange(graph.num_users, device=graph.device).split(chunk_size(graph.num_items, graph.device)):
+        block, rows = graph.histories.select(users), gram.new_zeros(len(users), graph.num_items)
+        rows[block.targets, block.sources] = 1
+        chosen, positions = block.sources.unique(return_inverse=True)
+        users_of, _ = Adjacency.sort(block.targets, positions, len(users), len(chosen))
+        gram.index_add_(0, chosen, aggregate(users_of, None, rows))
+    return gram

@@ -1,15 +1,17 @@
-"""KGNN-LS: KGCN whose edge weights must also carry a user's labels from item to item."""
+"""KGCN with label smoothness."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from kgzoo.data.dataset import InteractionData
 from kgzoo.models.kgcn import KGCN
+from kgzoo.nn.networks.graphs import InteractionGraph
 from kgzoo.nn.user_hops import propagate_labels
-from kgzoo.ops import Adjacency
-from kgzoo.tasks.settings import require_not_negative, require_positive
+from kgzoo.ops.adjacency import Adjacency, distinct
+from kgzoo.training.checks import require_not_negative, require_positive
+from kgzoo.training.ranking import TrainingRows
+from kgzoo.training.stage import Losses
 
 # A walk that meets only zeros would make the logarithm infinite.
 _SMOOTHING = 1e-3
@@ -42,34 +44,32 @@ class KGNNLS(KGCN):
         self.smoothness, self.label_hops = smoothness, label_hops
         self.label_neighbours, self.label_rows = label_neighbours, label_rows
 
-    def build(self, data: InteractionData) -> None:
-        super().build(data)
-        positives = self.pairs[: self.num_positives]
-        users, items = positives[positives[:, 1].argsort()].T
-        self.chosen, _ = Adjacency.sort(items, users, self.num_items, self.num_users)
-
-    def loss(self, rows: Tensor) -> dict[str, Tensor]:
-        parts = self.ranking_loss(rows)
+    def loss(self, rows: Tensor) -> Losses:
+        parts = super().loss(rows)
         if self.smoothness:
-            parts["smoothness"] = self.smoothness * self.smoothness_loss(rows[: self.label_rows])
+            parts["smoothness"] = self.smoothness * self.smoothness_loss(self.graph, rows[: self.label_rows])
         return parts
 
-    def smoothness_loss(self, rows: Tensor) -> Tensor:
-        users, items = self.pairs.index_select(0, rows).T
-        is_chosen = rows < self.num_positives
-        all_users, _ = self.features(rows[is_chosen])
-        if len(self.pairs) == self.num_positives:
-            drawn, possible = self.sampler(users)
-            users, items = torch.cat([users, users[possible]]), torch.cat([items, self.warm_items[drawn[possible]]])
-            is_chosen = torch.arange(len(users), device=self.device) < len(rows)
-        arrived = _SMOOTHING + (1 - 2 * _SMOOTHING) * self.propagated_labels(all_users, users, items)
+    def smoothness_loss(self, graph: InteractionGraph, rows: Tensor) -> Tensor:
+        training, is_chosen = graph.once(TrainingRows), rows < len(graph.interactions)
+        users, items = training.pairs.index_select(0, rows).T
+        graph = graph.hiding(rows[is_chosen])
+        if not len(graph.rejections):
+            negatives, possible = training.negatives(users)
+            users, items = torch.cat([users, users[possible]]), torch.cat([items, negatives[possible]])
+            is_chosen = torch.arange(len(users), device=graph.device) < len(rows)
+        arrived = _SMOOTHING + (1 - 2 * _SMOOTHING) * self.propagated_labels(graph, users, items)
         return -torch.where(is_chosen, arrived, 1 - arrived).log().mean()
 
-    def propagated_labels(self, all_users: Tensor, users: Tensor, items: Tensor) -> Tensor:
-        """The label that reaches each item when it is hidden from its user. `all_users` is their layer 0."""
-        relations = self.convs[0].relation.T
-        if len(all_users) < len(users):
-            logits = (self.scaled(all_users) @ relations).index_select(0, users)
-        else:
-            logits = self.scaled(all_users.index_select(0, users)) @ relations
-        return propagate_labels(self.graph, self.chosen, logits, users, items, self.label_hops, self.label_neighbours)
+    def propagated_labels(self, graph: InteractionGraph, users: Tensor, items: Tensor) -> Tensor:
+        """The label that reaches each item when it is hidden from its user."""
+        asked, rows = distinct(users, graph.num_users)
+        vectors = self.network.scaled(self.encode(graph).users.index_select(0, asked))
+        logits = (vectors @ self.network.convs[0].relation.T).index_select(0, rows)  # uᵀr
+        chosen = graph.once(_sorted_histories)
+        return propagate_labels(graph.knowledge, chosen, logits, users, items, self.label_hops, self.label_neighbours)
+
+
+def _sorted_histories(graph: InteractionGraph) -> Adjacency:
+    users, items = graph.interactions[graph.interactions[:, 1].argsort()].T
+    return Adjacency.sort(items, users, graph.num_items, graph.num_users)[0]

@@ -1,14 +1,23 @@
-"""The baseline with one free vector for each user and item."""
+"""Baseline: matrix factorisation."""
 
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
-from kgzoo.data.dataset import InteractionData
-from kgzoo.tasks.settings import require_positive
-from kgzoo.tasks.trained_recommender import Batch
-from kgzoo.tasks.vector_recommender import VectorRecommender, Vectors
+from kgzoo.nn.networks.graphs import InteractionGraph
+from kgzoo.nn.networks.queries import Query, Vectors
+from kgzoo.nn.networks.tables import Table
+from kgzoo.training.checks import require_positive
+from kgzoo.training.recommenders import VectorRecommender
+
+
+class MFNetwork(nn.Module):
+    def __init__(self, graph: InteractionGraph, dim: int) -> None:
+        super().__init__()
+        self.embeddings = Table(graph, "users", "items", width=dim)
+
+    def forward(self, graph: InteractionGraph, query: Query) -> Vectors:
+        return query.rows_of(self.embeddings.weight, graph)
 
 
 class MF(VectorRecommender):
@@ -18,19 +27,12 @@ class MF(VectorRecommender):
         dim: Width of the embeddings.
     """
 
+    min_triples: int | None = None
+
     def __init__(self, dim: int = 64, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         require_positive(dim=dim)
         self.dim = dim
 
-    def build(self, data: InteractionData) -> None:
-        super().build(data)
-        self.embeddings = nn.Parameter(0.1 * torch.randn(self.num_users + self.num_items, self.dim))
-
-    def features(self) -> Tensor:
-        """The vectors of the users, then of the items."""
-        return self.embeddings
-
-    def embed(self, users: Tensor, items: Tensor, batch: Batch | None) -> Vectors:
-        rows = self.features().index_select(0, torch.cat([users, items + self.num_users]))
-        return Vectors(*rows.split([len(users), len(items)]))
+    def build(self, graph: InteractionGraph) -> None:
+        self.network = MFNetwork(graph, self.dim)

@@ -1,22 +1,27 @@
-"""The baseline that knows nothing about the user."""
+"""Baseline: the most chosen items."""
 
-from torch import Tensor
+from typing import Any
 
-from kgzoo.data.dataset import InteractionData
-from kgzoo.tasks.recommendation import Recommender
+from kgzoo.evaluation.recommendation import EvaluationSettings
+from kgzoo.nn.networks.graphs import InteractionGraph
+from kgzoo.predictors.counts import PopularityPredictor
+from kgzoo.training.recommenders import Recommender
+from kgzoo.training.stage import Network, Stage
 
 
 class Popularity(Recommender):
-    """Scores each item by its number of training interactions."""
+    """Scores each item by its number of training interactions. It has no weights, and so no network."""
 
-    def build(self, data: InteractionData) -> None:
-        self.counts = self.tensor(data.splits.train[:, 1]).bincount(minlength=len(data.items)).float()
+    min_triples = None
 
-    def score_items(self, users: Tensor) -> Tensor:
-        return self.counts.repeat(len(users), 1)
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(EvaluationSettings(**kwargs))
 
-    def score_pairs(self, users: Tensor, items: Tensor) -> Tensor:
-        return self.counts[items]
+    def build(self, graph: InteractionGraph) -> None:
+        pass
 
-    def score_history(self, items: Tensor) -> Tensor:
-        return self.counts.clone()
+    def stages(self) -> list[Stage]:
+        return [Stage("fit", check_every=0)]
+
+    def make_predictor(self, network: Network, graph: InteractionGraph) -> PopularityPredictor:
+        return PopularityPredictor(graph.interactions[:, 1].bincount(minlength=graph.num_items).float())

@@ -1,7 +1,7 @@
 """The sparse primitives and kernels that every layer is built on. Only this package knows about devices."""
 
 from kgzoo.ops.adjacency import Adjacency, Movable
-from kgzoo.ops.dense import dropout, in_row_blocks, top_k
+from kgzoo.ops.dense import dropout, in_row_blocks
 from kgzoo.ops.sparse import aggregate, edge_dot, edge_softmax, edge_sum
 
 __all__ = [
@@ -13,5 +13,4 @@ __all__ = [
     "edge_softmax",
     "edge_sum",
     "in_row_blocks",
-    "top_k",
 ]

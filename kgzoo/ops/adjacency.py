@@ -122,6 +122,11 @@ class Adjacency(Movable):
         ptr = self.ptr[start : stop + 1]
         return Adjacency(ptr - ptr[0], self.sources[ptr[0] : ptr[-1]], self.num_sources)
 
+    def select(self, targets: Tensor) -> Adjacency:
+        """The edges into `targets`, which may repeat, without their weights."""
+        ptr, edges = self.edges_into(targets)
+        return Adjacency(ptr, self.sources.index_select(0, edges), self.num_sources)
+
     def edges_into(self, targets: Tensor, limit: int | None = None, repeat: bool = True) -> tuple[Tensor, Tensor]:
         """The `ptr` and the positions of the edges into `targets`.
 

@@ -33,7 +33,7 @@ KERNELS = {
     "pair_scores": 2**16,  # pairs × width
     "softmax_loss": 2**20,  # scores
     "tanh": 2**16,  # pairs × width
-    "top_k": 2**20,  # scores
+    "top_k": 2**19,  # scores of a block
     "transr_attention": 2**19,  # nodes × width
     "transr_loss": 2**21,  # nodes × width
 }

@@ -17,10 +17,11 @@ from kgzoo.runs.run import Run
 from kgzoo.runs.trainers import without_lightning_chatter
 from kgzoo.runs.training import Fit
 from kgzoo.text import say
+from kgzoo.training.model import Model
 
 
 def fit(
-    model: str | type | None = None,
+    model: str | type | Model | None = None,
     data: DataSource = None,
     out: str | PathLike | None = None,
     *,
@@ -42,17 +43,20 @@ def fit(
     With several processes, only the first one returns a run. The others return `None`.
 
     Args:
-        model: A model's name or class.
+        model: A model's name, its class, or a new instance, which then gets the trained weights.
         data: A catalogue name, a folder, a file, a DataFrame, or a dict of DataFrames by table name.
         data_options: The `--data.*` flags.
         trainer: The `--trainer.*` flags. Callbacks, loggers and strategies may be objects.
         quiet: Print neither notes nor progress, and silence Lightning until the call returns.
         **settings: The `--model.*` flags, such as `epochs=10`.
     """
+    given = model if isinstance(model, Model) else None
+    if given is not None:
+        model, settings = type(given), _settings_of(given, settings)
     if isinstance(model, type):
         model = import_path(model)
     paths = {"resume": resume, "recipe": recipe, "config": config, "model": model, "out": out}
-    flags = [f"--{name}={fspath(value)}" for name, value in paths.items() if value is not None]
+    flags = [f"--{name}={fspath(value)}" for name, value in paths.items() if value is not None]  # type: ignore[arg-type]
     by_name = isinstance(data, str | PathLike)
     options, settings = _plain(data_options or {}), _plain(settings)
     if tables := [name for name, value in options.items() if isinstance(value, pd.DataFrame)]:
@@ -70,9 +74,20 @@ def fit(
         "trainer": ({"enable_progress_bar": False} if quiet else {}) | (trainer or {}),
     }
     parsed = FitConfig(flags, {name: value for name, value in overrides.items() if value not in (None, {})})
-    job = Fit(parsed, (lambda _note: None) if quiet else say, None if by_name else data)
+    job = Fit(parsed, (lambda _note: None) if quiet else say, None if by_name else data, given)
     with without_lightning_chatter() if quiet else nullcontext():
         return job()  # type: ignore[return-value]
+
+
+def _settings_of(model: Model, others: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that build the model again. `hparams` also has those that its class passes on to its base."""
+    name = type(model).__name__
+    if others:
+        raise KgzooError(f"This {name} is already set up, so give {', '.join(others)} to its constructor.")
+    if model.data is not None:
+        raise KgzooError(f"This {name} has weights already, which may have seen the held-out rows. Pass a new one.")
+    accepted = FitConfig([f"--model={import_path(type(model))}"]).config.model.get("init_args", {})
+    return {setting: value for setting, value in model.hparams.items() if setting in accepted}
 
 
 def _plain(value: Any) -> Any:

@@ -11,7 +11,7 @@ import yaml
 from kgzoo import models
 from kgzoo.errors import KgzooError
 from kgzoo.runs.folder import CONFIG, MANIFEST, RunFolder
-from kgzoo.tasks.base import Task
+from kgzoo.training.model import Model
 
 _BUNDLED = "kgzoo.models."
 
@@ -43,7 +43,7 @@ def saved_class(folder: RunFolder) -> Any:
     is_ours = path.startswith(_BUNDLED)
     if is_ours and name in models.MODELS:
         return getattr(models, name)
-    named = {kind: class_name(kind) for kind in _subclasses(Task) if kind.__name__ == name and _is_current(kind)}
+    named = {kind: class_name(kind) for kind in _subclasses(Model) if kind.__name__ == name and _is_current(kind)}
     named = {kind: own for kind, own in named.items() if own.startswith(_BUNDLED) == is_ours}
     found = [kind for kind, own in named.items() if own == path]
     # The same file may be imported as part of its package. Format 1 has no name for a script's module.
@@ -56,7 +56,8 @@ def saved_class(folder: RunFolder) -> Any:
     where = f"class_path in {CONFIG}" if is_first_format else f'"class" in {MANIFEST}'
     moved = f" If it is now one of these, write that as the {where}: {others}." if others else ""
     raise KgzooError(
-        f"This run's model, {path}, is not part of kgzoo. Import its class before calling kgzoo.load.{moved}"
+        f"This run's model, {path}, is not part of kgzoo. Import its class before calling kgzoo.load, or give the "
+        f"command --model {path}.{moved}"
     )
 
 

@@ -21,7 +21,7 @@ from kgzoo.errors import KgzooError, unknown_name
 from kgzoo.models import MODELS
 from kgzoo.recipes import recipe_path
 from kgzoo.runs.folder import CONFIG, RunFolder
-from kgzoo.tasks.base import Task
+from kgzoo.training.model import Model
 
 _TRAINER_DEFAULTS = {
     "devices": 1,
@@ -43,7 +43,7 @@ class FitConfig(LightningCLI):
         self.notes: list[str] = []
         _import_models_for(flags)
         super().__init__(
-            Task,
+            Model,
             subclass_mode_model=True,
             save_config_callback=None,
             seed_everything_default=0,
@@ -77,7 +77,7 @@ class FitConfig(LightningCLI):
         )
         parser.add_argument("--wandb_project", type=str, default="kgzoo", help="The W&B project.")
         parser.add_argument("--wandb_artifact", type=bool, default=False, help="Log the model as a W&B artifact.")
-        parser.add_lightning_class_args(Task, "model", subclass_mode=True, required=False)
+        parser.add_lightning_class_args(Model, "model", subclass_mode=True, required=False)
         parser.add_class_arguments(DataOptions, "data", instantiate=False)
         parser.add_lightning_class_args(Trainer, "trainer")
         parser.set_defaults({f"trainer.{name}": value for name, value in _TRAINER_DEFAULTS.items()})
@@ -90,7 +90,7 @@ class FitConfig(LightningCLI):
         except argparse.ArgumentError as error:
             raise KgzooError(_condensed(str(error))) from error
         for key in ("resume", "recipe"):
-            if self.config[key] and f"--{key}" not in dict(_paired(args)):
+            if self.config[key] and f"--{key}" not in dict(paired(args)):
                 raise KgzooError(f"`{key}` stands for a whole file of settings, so give it as the flag --{key}.")
         if self.config.model is None:
             raise KgzooError(f"Name a model with --model, or a recipe with --recipe. Models: {', '.join(MODELS)}.")
@@ -130,7 +130,7 @@ class FitConfig(LightningCLI):
         now.pop("trainer.enable_progress_bar")
         return [f"--{name}" for name, value in now.items() if before.get(name) != value]
 
-    def new_model(self) -> Task:
+    def new_model(self) -> Model:
         chosen = self.config.model
         module, _, name = chosen.class_path.rpartition(".")
         # Not through the parser, which would bury the model's own message about a bad setting.
@@ -152,7 +152,7 @@ def _flat(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _import_models_for(flags: list[str]) -> None:
     """The help and a short class name in YAML draw on the classes that are imported. `--model NAME` needs no other."""
-    given = dict(_paired(flags))
+    given = dict(paired(flags))
     others = {"--config", "-c", "--recipe", "--resume", "--model.class_path", "--help", "-h"}
     if not _is_name(given.get("--model")) or given.keys() & others:
         for name in MODELS:
@@ -167,7 +167,7 @@ def _is_name(value: str | None) -> bool:
 def _with_files_first(flags: list[str]) -> list[str]:
     """Put all YAML files before the flags, so that flags win, and the model's class before its settings."""
     ordered: list[tuple[int, str]] = []
-    for flag, value in _paired(flags):
+    for flag, value in paired(flags):
         if flag == "--resume" and value:
             ordered.append((0, f"--config={RunFolder(value).existing(CONFIG)}"))
         if flag == "--recipe" and value:
@@ -180,7 +180,7 @@ def _with_files_first(flags: list[str]) -> list[str]:
     return [flag for _, flag in sorted(ordered, key=lambda entry: entry[0])]
 
 
-def _paired(flags: list[str]) -> Iterator[tuple[str, str | None]]:
+def paired(flags: list[str]) -> Iterator[tuple[str, str | None]]:
     """Each flag with its value. A switch written alone, as in `--refit`, gets the value true."""
     waiting = list(flags)
     while waiting:

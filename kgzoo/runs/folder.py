@@ -5,7 +5,6 @@ import json
 import re
 import secrets
 import shutil
-from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -13,16 +12,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from kgzoo.data.storage import EVENTS
 from kgzoo.errors import KgzooError
 from kgzoo.files import write_text
 
-FORMAT = 2
+FORMAT = 3
 CONFIG, METRICS, REPORT, CHECKPOINT = "config.yaml", "metrics.json", "report.html", "last.ckpt"
 MANIFEST, STARTED, MODEL = "run.json", "started.json", "model"
-WEIGHTS, VECTORS, DETAILS = "weights.safetensors", "vectors.safetensors", "details.json"
-MIXTURES, TRIPLES, ATTENTION = "mixtures.safetensors", "triples.safetensors", "attention.safetensors"
-NOT_DATA = {EVENTS, WEIGHTS, VECTORS, DETAILS, MIXTURES, TRIPLES, ATTENTION}
+WEIGHTS, ATTENTION, DETAILS = "weights.safetensors", "attention.safetensors", "details.json"
 _DATA, _USERS = "data.safetensors", "users.arrow"
 _OWN_FILES = (CONFIG, METRICS, REPORT, CHECKPOINT, MANIFEST, STARTED)
 _WANDB_FILES = ("run-*", "offline-run-*", "latest-run", "debug*.log")
@@ -148,20 +144,16 @@ class RunFolder:
             raise self.damaged(MANIFEST, f"its files are not those of the task {manifest['task']!r}")
         return manifest
 
-    def verify(self, names: Iterable[str]) -> None:
-        for name in names:
-            self._require_types(MANIFEST, self.manifest["files"], {name: str})
-            if _checksum(self.existing(f"{MODEL}/{Path(name).name}")) != self.manifest["files"][name]:
-                raise self.damaged(f"{MODEL}/{name}")
+    def read(self, name: str) -> bytes:
+        """A file in `model/`, once its checksum has been checked."""
+        self._require_types(MANIFEST, self.manifest["files"], {name: str})
+        content = self.existing(f"{MODEL}/{Path(name).name}").read_bytes()
+        if hashlib.sha256(content).hexdigest() != self.manifest["files"][name]:
+            raise self.damaged(f"{MODEL}/{name}")
+        return content
 
-    def arrays(self, name: str) -> dict[str, Any] | None:
-        """The arrays of a file in `model/`, or None if this run has no such file."""
-        from safetensors.numpy import load_file
-
-        if name not in self.manifest["files"]:
-            return None
-        self.verify([name])
-        return load_file(self.model / name)
+    def has(self, name: str) -> bool:
+        return name in self.manifest["files"]
 
     def damaged(self, name: str, reason: str | None = None) -> KgzooError:
         fault = f"{self.path / name} is damaged{f': {reason}' if reason else ''}"

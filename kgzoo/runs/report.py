@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 from kgzoo.data.summary import summarise
+from kgzoo.evaluation.base import Evaluation, HeldOut
 from kgzoo.files import write_text
-from kgzoo.runs.baseline import baseline_results
 from kgzoo.runs.folder import CONFIG, DETAILS, METRICS, MODEL, REPORT, RunFolder
 from kgzoo.runs.samples import samples_of
 from kgzoo.tracking.content import Content
@@ -22,12 +22,17 @@ class Report:
         self.folder, self.say = folder, say
         self.faults: list[str] = []
 
-    def held_out_details(self, model: Any, held_out: Any, split: str | None) -> dict[str, Any]:
-        """What the page needs from the held-out data, which a refitted run does not keep."""
-        counts = {name: value for name, value in summarise(held_out).items() if isinstance(value, int)}
-        details = {"counts": counts, "baseline": None}
+    def held_out_details(self, model: Any, first: Any, evaluations: dict[HeldOut, Evaluation]) -> dict[str, Any]:
+        """What the page needs from the held-out data, which a refitted run does not keep.
+
+        `model` has the `evaluations`, and `first` is the model whose data still has its validation rows.
+        """
+        counts = {name: value for name, value in summarise(first.data).items() if isinstance(value, int)}
+        split = next(reversed(evaluations), None)
+        breakdown = {"split": split, "groups": evaluations[split].groups() if split else []}
+        details = {"counts": counts, "breakdown": breakdown, "baseline": None}
         with self._part("The baseline"):
-            details["baseline"] = baseline_results(model, held_out, split)
+            details["baseline"] = split and baseline_results(model, first, split)
         return details
 
     def write_figures(self, about: dict[str, Any]) -> None:
@@ -70,3 +75,15 @@ class Report:
             if fault not in self.faults:
                 self.faults.append(fault)
                 self.say(f"{fault} The model is not affected.")
+
+
+def baseline_results(model: Any, first: Any, split: HeldOut) -> dict[str, Any] | None:
+    """What counting the model's training rows scores on `split`. None if the model is that baseline."""
+    name, predictor, evaluator = model.evaluator.baseline()
+    if type(predictor) is type(model.predictor):
+        return None
+    if first is not model:
+        _, earlier, validated = first.evaluator.baseline()
+        evaluator.f1_threshold = validated.chosen_f1_threshold(earlier)
+    figures, groups = evaluator.evaluate(predictor, split)
+    return {"name": name, "figures": figures, "groups": groups()}

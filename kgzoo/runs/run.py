@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from functools import cached_property
 from importlib import import_module
@@ -9,17 +10,17 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from safetensors.numpy import load as load_arrays
 
 from kgzoo.data import storage
 from kgzoo.errors import KgzooError
 from kgzoo.files import write_text
-from kgzoo.runs.explain import Explanations
-from kgzoo.runs.export import export
-from kgzoo.runs.figures import held_out_figures
-from kgzoo.runs.folder import ATTENTION, DETAILS, METRICS, MODEL, NOT_DATA, VECTORS, RunFolder
-from kgzoo.runs.predict import Predictions
-from kgzoo.runs.recommend import Recommendations
+from kgzoo.predictors.saved import KINDS, load_predictor
+from kgzoo.queries.explain import Explanations
+from kgzoo.queries.export import export
+from kgzoo.queries.predict import Predictions
+from kgzoo.queries.recommend import Recommendations
+from kgzoo.runs.folder import ATTENTION, DETAILS, METRICS, RunFolder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,13 +35,9 @@ def load(folder: str | PathLike) -> Run:
 
 
 class Run:
-    """A trained model with its names and graph. Parts are read when first needed, and the graph is propagated once.
+    """A trained model with its names and graph. Parts are read when first needed, and the graph is propagated once."""
 
-    With `few_queries`, a query does without the model wherever loading it would cost more than it saves.
-    """
-
-    def __init__(self, path: str | PathLike, model: Any = None, few_queries: bool = False) -> None:
-        self.few_queries = few_queries
+    def __init__(self, path: str | PathLike, model: Any = None) -> None:
         self.folder = RunFolder(Path(path).expanduser().absolute())
         self.task: str = self.folder.manifest["task"]
         self.model_name: str = self.folder.manifest["model"]
@@ -58,13 +55,11 @@ class Run:
     @cached_property
     def details(self) -> dict[str, Any]:
         """The data's notes, the history of training and the figures by group, all of the held-out fit."""
-        self.folder.verify([DETAILS])
-        return self.folder.read_json(f"{MODEL}/{DETAILS}")
+        return json.loads(self.folder.read(DETAILS))
 
     @cached_property
     def data(self) -> Any:
-        self.folder.verify(self.folder.manifest["files"].keys() - NOT_DATA)
-        return storage.restore(self.folder.model)
+        return storage.unpack(self.folder.read)
 
     def events(self) -> pd.DataFrame:
         """Every row of the interactions as it was read, with repeats and returns.
@@ -73,24 +68,29 @@ class Run:
         and returned.
         """
         self.require_task("recommendation")
-        if storage.EVENTS not in self.folder.manifest["files"]:
+        if not self.folder.has(storage.EVENTS):
             raise KgzooError(f"{self.path} has kept only its distinct pairs, as runs of format 1 do. Fit it again.")
-        self.folder.verify([storage.EVENTS])
-        return storage.read_table(self.folder.model / storage.EVENTS).to_pandas()
+        return storage.read_table(self.folder.read(storage.EVENTS)).to_pandas()
 
     @cached_property
     def model(self) -> Any:
         """The LightningModule, on the CPU. Move it with `run.model.to(device)`."""
         return import_module("kgzoo.runs.saving").restore_model(self.folder, self.data)
 
+    @property
+    def predictor(self) -> Any:
+        """What answers the queries: the saved predictor, or if its kind is not saved, the model's."""
+        return self._saved_predictor or self.model.predictor
+
     def test(self) -> dict[str, float]:
         """Evaluate on the test split again. A refitted run returns the figures of its held-out fit."""
+        figures = {}
         if self.folder.manifest["refit"]:
             figures = {name: value for name, value in self.metrics.items() if name.startswith("test/")}
-        else:
+        elif len(self.data.splits.test):
             if self.details.get("tested_later"):
-                self.model.f1_threshold = self.details["f1_threshold"]
-            figures = held_out_figures(self.model, ("test",))
+                self.model.evaluator.f1_threshold = self.details["f1_threshold"]
+            figures = {f"test/{name}": value for name, value in self.model.evaluate("test").items()}
         if not figures:
             raise KgzooError(f"This run's data has no test split. Its validation figures are in {self.path / METRICS}.")
         return figures
@@ -174,7 +174,7 @@ class Run:
 
     @property
     def can_explain(self) -> bool:
-        return ATTENTION in self.folder.manifest["files"] or getattr(self.model, "attention_depth", 0) > 0
+        return self._attention is not None
 
     def attention_by_relation(self) -> pd.DataFrame:
         """For each relation and direction: its edges, their mean attention, and its lift over an equal share."""
@@ -182,31 +182,45 @@ class Run:
 
     def export(self, to: str | PathLike) -> str:
         """Write the embeddings and their names into a folder. Returns a sentence on how they give the scores."""
-        return export(self, Path(to).expanduser())
-
-    @cached_property
-    def vectors(self) -> dict[str, np.ndarray] | None:
-        """The arrays `users` and `items`, if the model's score is their dot product."""
-        return self.folder.arrays(VECTORS)
+        return export(self.model_name, self.data, self.predictor, Path(to).expanduser())
 
     def require_task(self, task: str) -> None:
         if task != self.task:
             raise KgzooError(f"A {self.model_name} run answers `{_QUERY_OF[self.task]}`, not `{_QUERY_OF[task]}`.")
 
     @cached_property
+    def _saved_predictor(self) -> Any:
+        file = next(filter(self.folder.has, KINDS), None)
+        return file and load_predictor(file, load_arrays(self.folder.read(file)), self.data)
+
+    def _item_predictor(self, for_histories: bool) -> Any:
+        if not for_histories:
+            return self.predictor
+        if not self.model.predictor.takes_histories:
+            raise KgzooError(
+                f"This {self.model_name} cannot serve a user it was not trained on. EASE can, and so can KGAT and KGCN "
+                "with their defaults: history_users, and in KGAT also the interactions and its own attention."
+            )
+        return self.model.predictor
+
+    @cached_property
+    def _attention(self) -> dict[str, Any] | None:
+        return load_arrays(self.folder.read(ATTENTION)) if self.folder.has(ATTENTION) else self.model.attention()
+
+    @cached_property
     def _recommendations(self) -> Recommendations:
-        return Recommendations(self)
+        return Recommendations(self.data, self._item_predictor)
 
     @cached_property
     def _predictions(self) -> Predictions:
-        return Predictions(self)
+        return Predictions(self.data, lambda: self.predictor)
 
     @cached_property
     def _explanations(self) -> Explanations:
-        if not self.can_explain:
+        if self._attention is None:
             model = "KGAT, with its layers and interactions" if self.task == "recommendation" else "KBGAT with layers"
             raise KgzooError(f"This {self.model_name} model has no attention paths to show. Fit {model}.")
-        return Explanations(self, self.folder.arrays(ATTENTION))
+        return Explanations(self.data, self._attention)
 
     def __repr__(self) -> str:
         return f"Run({self.model_name}, {str(self.path)!r})"

@@ -1,33 +1,41 @@
-"""A trained model's weights, to and from a run folder."""
+"""A trained model's weights, predictor and attention, to and from a run folder."""
 
 from safetensors.numpy import save as save_arrays
-from safetensors.torch import load_file, save
+from safetensors.torch import load, save
 
 from kgzoo.data import storage
 from kgzoo.data.dataset import Dataset
 from kgzoo.errors import KgzooError
 from kgzoo.files import write_bytes
+from kgzoo.predictors.base import to_numpy
 from kgzoo.runs.classes import saved_class
-from kgzoo.runs.final_arrays import final_arrays
-from kgzoo.runs.folder import MANIFEST, WEIGHTS, RunFolder
-from kgzoo.tasks.base import Task
+from kgzoo.runs.folder import ATTENTION, MANIFEST, WEIGHTS, RunFolder
+from kgzoo.training.model import Model
+from kgzoo.training.seeding import seeded
+
+# Each row of the data takes 56 bytes of attention.
+_MOST_ROWS_WITH_ATTENTION = 2**22
 
 
-def save_model(model: Task, folder: RunFolder) -> None:
+def save_model(model: Model, folder: RunFolder) -> None:
     storage.save(model.data, folder.model)
     weights = {name: value.cpu().contiguous().clone() for name, value in model.state_dict().items()}
     # Not save_file, which lets only the owner read the file and hides a full disk behind an error of its own.
     write_bytes(folder.model / WEIGHTS, save(weights))
-    for name, arrays in final_arrays(model):
-        write_bytes(folder.model / name, save_arrays(arrays))
+    if (predictor := model.predictor).file is not None:
+        arrays = {name: to_numpy(values) for name, values in predictor.arrays().items()}
+        write_bytes(folder.model / predictor.file, save_arrays(arrays))
+    rows = len(model.data.splits.train) + len(getattr(model.data, "triples", ()))
+    if rows <= _MOST_ROWS_WITH_ATTENTION and (attention := model.attention()):
+        write_bytes(folder.model / ATTENTION, save_arrays(attention))
 
 
-def restore_model(folder: RunFolder, data: Dataset) -> Task:
-    folder.verify([WEIGHTS])
-    kind, weights = saved_class(folder), load_file(folder.model / WEIGHTS)
+def restore_model(folder: RunFolder, data: Dataset) -> Model:
+    kind, weights = saved_class(folder), load(folder.read(WEIGHTS))
     try:
-        model = kind(**folder.manifest["settings"])
-        model.attach(data).load_state_dict(weights)
+        with seeded(0):  # Building a model draws weights, which must not use up the program's random numbers.
+            model = kind(**folder.manifest["settings"]).attach(data)
+        model.load_state_dict(weights)
     except (TypeError, ValueError, RuntimeError, LookupError, AttributeError, ArithmeticError) as error:
         raise KgzooError(
             f"The settings in {folder.path / MANIFEST} do not give a {kind.__name__} that takes the saved weights "

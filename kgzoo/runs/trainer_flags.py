@@ -6,7 +6,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.strategies import DDPStrategy, DeepSpeedStrategy, SingleDeviceStrategy
 
 from kgzoo.errors import KgzooError
-from kgzoo.tasks.base import NO_MPS
+from kgzoo.training.model import NO_MPS
 
 _PATIENCE = "Each stage stops by itself. Use --model.patience."
 _CHECK_EVERY = "Each stage decides when to validate. Use --model.check_every."

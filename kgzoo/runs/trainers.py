@@ -19,8 +19,8 @@ from kgzoo.runs.checkpoints import AtomicCheckpointIO
 from kgzoo.runs.config import FitConfig
 from kgzoo.runs.processes import with_cluster
 from kgzoo.runs.trainer_flags import refuse_flags, refuse_trainer
-from kgzoo.tasks.schedule import UntrainedWarning
 from kgzoo.tracking.progress import StageProgress
+from kgzoo.training.schedule import UntrainedWarning
 
 # What Lightning's parts have to say is asked for by a flag, unlike the Trainer's own chatter.
 _LOG_LEVELS = {

@@ -1,45 +1,54 @@
 """A fit from start to end: read, train, test, refit, and write the run folder."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import yaml
-from pytorch_lightning import Trainer, seed_everything
+from pytorch_lightning import Trainer
 
 from kgzoo.data import loading, storage
 from kgzoo.data.dataset import Dataset
 from kgzoo.data.reading import Reading
 from kgzoo.errors import DivergedError, KgzooError
+from kgzoo.evaluation.base import HeldOut
 from kgzoo.files import write_text
 from kgzoo.runs.checkpoints import LastCheckpoint, saved_progress
 from kgzoo.runs.classes import class_name
 from kgzoo.runs.config import FitConfig
-from kgzoo.runs.figures import held_out_figures, inherit_f1_threshold, last_breakdown
-from kgzoo.runs.folder import CHECKPOINT, CONFIG, DETAILS, FORMAT, MANIFEST, METRICS, MODEL, REPORT, STARTED, RunFolder
+from kgzoo.runs.folder import CHECKPOINT, CONFIG, DETAILS, MANIFEST, METRICS, MODEL, REPORT, STARTED, RunFolder
 from kgzoo.runs.processes import alone_on, first_seed
 from kgzoo.runs.report import Report
 from kgzoo.runs.run import Run
 from kgzoo.runs.saving import save_model
 from kgzoo.runs.trainers import new_trainer, usual_signals
-from kgzoo.tasks.base import Task
-from kgzoo.tasks.datamodule import KGDataModule
 from kgzoo.tracking.wandb_run import WandbRun
+from kgzoo.training.datamodule import KGDataModule
+from kgzoo.training.model import Model
+from kgzoo.training.seeding import seeded
 
 
 class Fit:
-    """`source` replaces the config's data source, for data that a config cannot hold. `say` is given each note."""
+    """`say` is given each note.
 
-    def __init__(self, config: FitConfig, say: Callable[[str], None], source: Any = None) -> None:
+    `source` replaces the config's data source, for data that a config cannot hold. `given` is an instance of the
+    config's model. Each fit then starts from a copy of it, and it ends up with the weights that are saved.
+    """
+
+    def __init__(
+        self, config: FitConfig, say: Callable[[str], None], source: Any = None, given: Model | None = None
+    ) -> None:
+        self.given = given
         self.parsed, self.options, self.settings, self.say = config, config.config, config.saved, say
         self.source = self.options.data.source if source is None else source
         self.model_name = self.settings["model"]["class_path"].rpartition(".")[2]
         if self.options.resume and self.options.out and Path(self.options.out) != Path(self.options.resume):
             raise KgzooError("--resume continues a run in its own folder, so leave out --out.")
-        given = self.options.resume or self.options.out
+        path = self.options.resume or self.options.out
         runs = Path(self.options.trainer.default_root_dir or "", "runs")
-        self.folder = RunFolder(given) if given else RunFolder.new_under(runs, self.model_name.lower())
+        self.folder = RunFolder(path) if path else RunFolder.new_under(runs, self.model_name.lower())
         self.tracker = WandbRun(self.options.wandb, self.options.wandb_project, self.settings, say)
         self.report = Report(self.folder, say)
         self.progress: dict[str, Any] = {"seconds": 0.0}
@@ -53,14 +62,13 @@ class Fit:
             self._require_as_finished()
             self.say(f"{self.folder.path} has already finished.")
             return Run(self.folder.path)
-        model = self.parsed.new_model()
+        model = self._new_model()
         strategy = new_trainer(self.parsed).strategy
         self.is_first, self.device = strategy.is_global_zero, strategy.root_device
         if self.is_first and not self.options.resume:
             self.folder.require_unused()
-        seed_everything(self.options.seed_everything, verbose=False)
         self.reading = self._read(model)
-        model.attach(self.reading.held_out)
+        self._attach(model, self.reading.held_out)
         self._open_folder(model.data)
         with self._tracked():
             run = self._save(*self._train_and_measure(model))
@@ -68,7 +76,15 @@ class Fit:
             raise KgzooError(f"{self.divergence} The best weights before that are saved in {self.folder.path}.")
         return run
 
-    def _read(self, model: Task) -> Reading:
+    def _new_model(self) -> Model:
+        with seeded(self.options.seed_everything + 1):  # Not `_attach`'s numbers, should a constructor draw weights.
+            return self.parsed.new_model() if self.given is None else copy.deepcopy(self.given)
+
+    def _attach(self, model: Model, data: Dataset) -> Model:
+        with seeded(self.options.seed_everything):
+            return model.attach(data)
+
+    def _read(self, model: Model) -> Reading:
         options = {name: value for name, value in self.options.data.items() if name != "source"}
         return loading.read(self.source, task=model.kind, **options)
 
@@ -85,11 +101,11 @@ class Fit:
                 f"Start a new run with --config {self.folder.path / CONFIG} in place of --resume."
             )
         in_memory = self.source is not self.options.data.source
-        if self.folder.manifest["format"] < FORMAT or not (self.folder.path / STARTED).exists():
+        if self.folder.manifest["format"] == 1 or not (self.folder.path / STARTED).exists():
             if in_memory:
                 raise KgzooError(f"{self.folder.path} has already finished, and takes no data. Use kgzoo.load.")
         elif in_memory or (self.source and Path(self.source).exists()):  # A finished run's source may be gone.
-            self.folder.require_started_with(self._fixed(self._read(self.parsed.new_model()).held_out))
+            self.folder.require_started_with(self._fixed(self._read(self._new_model()).held_out))
 
     def _open_folder(self, data: Dataset) -> None:
         fixed = self.fixed = self._fixed(data)
@@ -125,7 +141,7 @@ class Fit:
             if mistaken and not self.folder.is_finished:
                 self.folder.release()
 
-    def _train_and_measure(self, first: Task) -> tuple[Task, bool]:
+    def _train_and_measure(self, first: Model) -> tuple[Model, bool]:
         """The model to keep, and whether it is a refit, which has learned from rows that the figures are about."""
         checkpoint = self.folder.path / CHECKPOINT
         self.resume_from = checkpoint if self.options.resume and checkpoint.exists() else None
@@ -154,7 +170,7 @@ class Fit:
         refitted = self._refitted(first, learned, note) if learned else None
         return refitted or model, refitted is not None
 
-    def _save(self, model: Task, refit: bool) -> Run | None:
+    def _save(self, model: Model, refit: bool) -> Run | None:
         if not self.is_first:
             return None
         results = self.progress["results"]
@@ -167,34 +183,39 @@ class Fit:
         about["class"] = class_name(type(model))
         self.report.write_figures(about)
         self.folder.seal(about)
+        if self.given is not None:
+            self._attach(self.given, model.data).to(model.device, model.dtype).load_state_dict(model.state_dict())
+            model = self.given.eval()
         run = Run(self.folder.path, model)
         self.tracker.log_results(self.report.add_predictions(run), run.path / REPORT)
         if self.options.wandb_artifact:
             self.tracker.log_model(run.path / name for name in (MANIFEST, CONFIG, METRICS, REPORT, MODEL))
         return run
 
-    def _measure(self, model: Task, first: Task, splits: tuple[str, ...]) -> None:
+    def _measure(self, model: Model, first: Model, splits: tuple[HeldOut, ...]) -> None:
         """Note the model's figures on these splits. `first` is the model that validation chose."""
         if not self.is_first:
             return
         figures, details = self.progress["results"]["figures"], self.progress["results"]["details"]
-        if model is not first:
-            details["f1_threshold"] = inherit_f1_threshold(model, first)
-        figures |= held_out_figures(model, splits)
+        evaluator: Any = model.evaluator
+        if model is not first:  # It has learned from the validation rows, so they cannot choose its threshold.
+            evaluator.f1_threshold = details["f1_threshold"] = first.evaluator.chosen_f1_threshold(first.predictor)  # type: ignore[attr-defined]
+        filled = [split for split in splits if len(getattr(model.data.splits, split))]
+        evaluations = {split: evaluator.evaluate(model.predictor, split) for split in filled}
+        for split, evaluation in evaluations.items():
+            figures |= evaluation.prefixed(split)
         if "test" in splits:
-            details |= {"breakdown": (breakdown := last_breakdown(model)), "tested_later": model is not first}
-            details |= self.report.held_out_details(model, first.data, breakdown["split"])
+            details |= {"tested_later": model is not first} | self.report.held_out_details(model, first, evaluations)
 
-    def _repeating(self, first: Task, learned: tuple[str, ...]) -> Task:
+    def _repeating(self, first: Model, learned: tuple[str, ...]) -> Model:
         """A new model for more rows, with the lengths of training and all else that validation chose for `first`."""
-        seed_everything(self.options.seed_everything, verbose=False)
-        model = self.parsed.new_model().attach(self.reading.learning_from(learned))
+        model = self._attach(self._new_model(), self.reading.learning_from(learned))
         model.schedule.stop_after = self.progress["results"]["epochs"]
         model.schedule.last_batches = self.progress["results"].get("batches")
         model.adopt_choices(first)
         return model
 
-    def _refitted(self, first: Task, learned: tuple[str, ...], note: str) -> Task | None:
+    def _refitted(self, first: Model, learned: tuple[str, ...], note: str) -> Model | None:
         """That model, trained. None if it diverges, or an earlier one did."""
         if self.divergence:
             return None
@@ -208,7 +229,7 @@ class Fit:
             return None
         return model
 
-    def _train(self, model: Task, *callbacks: Any) -> None:
+    def _train(self, model: Model, *callbacks: Any) -> None:
         # Only the first fit that a resumed command trains is the one that was cut short.
         resume_from, self.resume_from = self.resume_from, None
         closed_form = not any(True for _ in model.parameters())
@@ -220,8 +241,8 @@ class Fit:
         # The schedule goes first, since the others read what it has recorded.
         trainer = new_trainer(self.parsed, model.schedule, *callbacks, last, repeats=repeats, **changes)
         try:
-            with usual_signals():
-                self._take_first_seed(trainer, model)
+            self._take_first_seed(trainer, model)
+            with usual_signals(), seeded(self.options.seed_everything):
                 trainer.fit(model, KGDataModule(model.data), ckpt_path=resume_from, weights_only=True)
         except DivergedError as error:
             if not model.schedule.fall_back(model):
@@ -236,10 +257,9 @@ class Fit:
         model.trainer = None
         model.to(trainer.strategy.root_device).eval()
 
-    def _take_first_seed(self, trainer: Trainer, model: Task) -> None:
+    def _take_first_seed(self, trainer: Trainer, model: Model) -> None:
         """Where each process has drawn a seed of its own, the others build their model again from the first's."""
         seed = first_seed(trainer, self.fixed, self.parsed.seed_is_drawn)
         if seed != self.options.seed_everything:
             self.options.seed_everything = self.fixed["seed_everything"] = seed
-            seed_everything(seed, verbose=False)
-            model.attach(model.data)
+            self._attach(model, model.data)

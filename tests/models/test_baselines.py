@@ -6,6 +6,8 @@ from torch_geometric.nn import LightGCN as PyGLightGCN
 from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError
 from kgzoo.models import CKE, EASE, MF, LightGCN
+from kgzoo.nn.networks.queries import Query
+from kgzoo.ops import chunks
 from tests.graphs import assert_same_values_and_gradients, clubs, given_splits
 
 
@@ -21,12 +23,12 @@ def seeded():
 
 def fitted_ease(data, **settings):
     model = EASE(**settings).attach(data)
-    model.begin_stage()
+    model.solve()
     return model
 
 
 def test_ease_is_a_ridge_regression_of_each_item_on_the_others(data, monkeypatch):
-    monkeypatch.setattr(EASE, "users_at_once", 7)
+    monkeypatch.setattr(chunks, "CPU_ELEMENTS", 7 * 40)
     x = torch.zeros(len(data.users), len(data.items))
     x[tuple(data.splits.train.T)] = 1
     expected = torch.zeros_like(x)
@@ -35,17 +37,15 @@ def test_ease_is_a_ridge_regression_of_each_item_on_the_others(data, monkeypatch
         expected[:, item] = others @ torch.linalg.solve(others.T @ others + 3 * torch.eye(len(x.T)), others.T @ column)
     model = fitted_ease(data, penalty=3)
     assert_close(model.score_items(torch.arange(len(x))), expected)
-    assert_close(model.score_history(x[5].nonzero().flatten()), expected[5])
+    assert_close(model.predictor.score_history(x[5].nonzero().flatten())[0], expected[5])
+    assert_close(model(model.graph, Query(torch.tensor([5]), torch.tensor([[2, 7]]))).pairs[0], expected[5, [2, 7]])
 
 
 @pytest.mark.parametrize("peak", [1.0, 40.0, 3000.0])
 def test_ease_climbs_to_the_best_penalty_on_validation_data(data, monkeypatch, peak):
-    def peaked(model, split, quick):
-        assert split == "valid"
-        return {model.monitor: -abs(float((model.fitted_penalty / peak).log()))}
-
-    monkeypatch.setattr(EASE, "evaluate", peaked)
-    model = fitted_ease(data)
+    model = EASE().attach(data)
+    monkeypatch.setattr(model.evaluator, "monitored", lambda _: -abs(float((model.fitted_penalty / peak).log())))
+    model.solve()
     assert peak / 2**0.5 <= model.fitted_penalty <= peak * 2**0.5
     assert_close(model.weights, fitted_ease(data, penalty=float(model.fitted_penalty)).weights)
 
@@ -57,29 +57,34 @@ def test_ease_refuses_too_many_items_before_it_allocates(data):
 
 def test_mf_scores_are_dot_products(data):
     model = MF(dim=4, temperature=None).attach(data)
-    users, items = model.embeddings.split([len(data.users), len(data.items)])
+    users, items = model.network.embeddings.weight.split([len(data.users), len(data.items)])
     assert_close(model.score_items(torch.arange(len(users))), users @ items.T)
 
 
 def test_lightgcn_equals_pygs(data):
     model = LightGCN(dim=4, hops=2).attach(data)
-    oracle = PyGLightGCN(len(model.embeddings), 4, num_layers=2)
-    oracle.embedding.weight = model.embeddings
+    oracle = PyGLightGCN(len(model.network.embeddings.weight), 4, num_layers=2)
+    oracle.embedding.weight = model.network.embeddings.weight
     edges = torch.from_numpy(data.splits.train).T + torch.tensor([[0], [len(data.users)]])
     expected = oracle.get_embedding(torch.cat([edges, edges.flip(0)], 1))
-    assert_same_values_and_gradients(model.features(), expected, [model.embeddings])
+    everyone = Query(torch.arange(len(data.users)), torch.arange(len(data.items)))
+    assert_same_values_and_gradients(
+        torch.cat(model(model.graph, everyone)), expected, [model.network.embeddings.weight]
+    )
 
 
 def test_cke_adds_the_entity_to_the_offset_and_trains_it_on_triples(data):
     model = CKE(dim=4, temperature=None, transr_batch_size=64).attach(data)
-    users, offsets = model.embeddings.split([len(data.users), len(data.items)])
-    assert_close(model.score_items(torch.arange(len(users))), users @ (offsets + model.entities[: len(offsets)]).T)
+    users, offsets = model.network.embeddings.weight.split([len(data.users), len(data.items)])
+    assert_close(
+        model.score_items(torch.arange(len(users))), users @ (offsets + model.network.entities.weight[: len(offsets)]).T
+    )
     model.loss(torch.arange(8))["transr"].backward()
-    assert model.embeddings.grad is None
-    assert model.entities.grad[len(offsets) :].abs().sum(1).all()
+    assert model.network.embeddings.weight.grad is None
+    assert model.network.entities.weight.grad[len(offsets) :].abs().sum(1).all()
 
 
 @pytest.mark.parametrize("kind", [MF, LightGCN, CKE])
-def test_free_user_vectors_cannot_serve_a_history(data, kind):
+def test_free_user_vectors_cannot_serve_a_history(fit, kind):
     with pytest.raises(KgzooError, match=f"{kind.__name__} cannot serve a user it was not trained on"):
-        kind().attach(data).score_history(torch.tensor([0]))
+        fit(kind, clubs(), epochs=1).recommend(history=["i0"])

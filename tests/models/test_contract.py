@@ -1,5 +1,7 @@
 """What every model promises. A new model needs a row in SETTINGS."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,8 @@ from torch.testing import assert_close
 import kgzoo
 from kgzoo import KGDataModule, models
 from kgzoo.models import MODELS
+from kgzoo.queries.predict import Predictions
+from kgzoo.queries.recommend import Recommendations
 from tests.graphs import assert_same_weights, clubs, given_splits
 
 SMALL = {"dim": 16, "epochs": 10}
@@ -27,6 +31,7 @@ SETTINGS = {
     "ComplEx": {"width": 32, "epochs": 30, "lr": 0.05},
 }
 IMPERSONAL = {"Popularity"}
+QUIET = {"accelerator": "cpu", "logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
 PEOPLE, TOWNS = 48, 6
 
 
@@ -55,11 +60,24 @@ def planted(name):
     return one_club() if name in IMPERSONAL else given_splits(clubs())
 
 
+def scores_of(predictor, data):
+    if hasattr(data, "users"):
+        return predictor.score_items(np.arange(len(data.users)))
+    heads, relations, tails = data.splits.train.T.copy()
+    return torch.cat([predictor.score("tail", heads, relations), predictor.score("head", relations, tails)])
+
+
 def all_scores(model):
-    if model.kind == "recommendation":
-        return model.score_items(torch.arange(len(model.data.users)))
-    heads, relations, tails = torch.from_numpy(model.data.splits.train).T
-    return torch.cat([model.score_entities(heads, relations, "tail"), model.score_entities(tails, relations, "head")])
+    return scores_of(model.predictor, model.data)
+
+
+def scores_by_id(model):
+    """What a few queries give each candidate, whatever the numbering."""
+    if model.kind == "link":
+        table = Predictions(model.data, lambda: model.predictor).table(("p1", "works_in", None), 999, None, False)
+        return table.set_index("tail")["score"].sort_index()
+    table = Recommendations(model.data, lambda _: model.predictor).table(["u1", "u6"], 999, exclude_known=False)
+    return table.set_index(["user", "item"])["score"].sort_index()
 
 
 def answers(run):
@@ -121,6 +139,47 @@ def test_a_plain_trainer_fits_it_and_a_seed_repeats_it(name, tmp_path, monkeypat
 def test_a_recommender_scores_pairs_as_it_scores_lists_and_reports_clicks(run):
     scores = all_scores(run.model)
     users, items = (torch.randint(size, (100,), generator=torch.Generator().manual_seed(0)) for size in scores.shape)
-    assert_close(run.model.score_pairs(users, items), scores[users, items])
+    assert_close(run.model.predictor.score_pairs(users.numpy(), items.numpy()), scores[users, items].numpy())
     assert run.metrics["test/auc"] > 0.8
     assert run.metrics["test/f1"] > 0.7
+
+
+def test_its_predictor_outlasts_further_training_and_serves_threads(run):
+    model = kgzoo.load(run.path).model
+    predictor, expected = model.predictor, all_scores(run.model)
+    for parameter in model.parameters():
+        parameter.data.normal_()
+    with ThreadPoolExecutor(4) as pool:
+        for scores in pool.map(lambda _: scores_of(predictor, model.data), range(8)):
+            assert_close(scores, expected, rtol=0, atol=0)
+
+
+def test_its_weights_follow_the_ids_into_data_that_is_numbered_otherwise(run):
+    shuffled = {name: table.sample(frac=1, random_state=0) for name, table in planted(run.model_name).items()}
+    moved = run.model.for_data(KGDataModule(shuffled))
+    assert list(moved.data.entities) != list(run.data.entities)
+    pd.testing.assert_series_equal(scores_by_id(moved), scores_by_id(run.model), atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_it_grows_to_new_ids_and_goes_on_training(run):
+    tables = planted(run.model_name)
+    new = [("newcomer", "visits", "t0")] if run.task == "link" else [("newcomer", "i0"), ("u0", "novelty")]
+    tables["train"] = pd.concat([pd.DataFrame(new, columns=tables["train"].columns), tables["train"]])
+    before, grown = scores_by_id(run.model), run.model.for_data(data := KGDataModule(tables))
+    after = scores_by_id(grown)
+    assert len(after) > len(before)
+    assert after[before.index].corr(before) > 0.9
+    Trainer(max_epochs=1, **QUIET).fit(grown, data)
+    assert grown.schedule.finished
+    pd.testing.assert_series_equal(scores_by_id(run.model), before)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_its_checkpoint_loads_alone_and_predicts_what_the_run_does(run):
+    loaded = type(run.model).load_from_checkpoint(run.path / "last.ckpt")
+    assert dict(loaded.hparams) == dict(run.model.hparams)
+    assert SETTINGS[run.model_name].items() <= loaded.hparams.items()
+    table = pd.concat(Trainer(**QUIET).predict(loaded, KGDataModule(planted(run.model_name))), ignore_index=True)
+    expected = run.recommend() if run.task == "recommendation" else run.predict(table["head"][0], table["relation"][0])
+    assert_close(table["score"][: len(expected)].to_numpy(), expected["score"].to_numpy(), atol=1e-4, rtol=0)

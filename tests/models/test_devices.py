@@ -1,7 +1,6 @@
 """The code that a GPU runs. It is checked on the CPU always, and on CUDA where there is one."""
 
 import copy
-from contextlib import nullcontext
 
 import pytest
 import torch
@@ -12,10 +11,17 @@ from kgzoo import models
 from kgzoo.data.loading import load
 from kgzoo.models import MODELS
 from kgzoo.ops.dispatch import portable
+from tests.kernels import reaching
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
 TRAINED = [name for name in MODELS if name not in ("Popularity", "EASE")]
+SCORING_KERNELS = {
+    "KGAT": ["bi_interaction", "transr_attention"],
+    "KGCN": ["tanh"],
+    "KBGAT": ["attention_messages", "convkb_walk"],
+    "TransE": ["convkb_walk"],
+}
 
 
 @pytest.fixture(scope="module")
@@ -29,12 +35,15 @@ def built(name, demos):
 
 
 def first_batch(model):
+    """After one step, which derives from the graph what all steps need."""
     model.on_train_epoch_start()
-    return next(iter(model.batches(torch.Generator(model.device).manual_seed(0))))
+    rows = model.stage.objective.batches(model.graph, torch.Generator(model.device).manual_seed(0))[0]
+    model.loss(rows)
+    return rows
 
 
 def scores(model):
-    rows = model.tensor(model.data.splits.train[:64])
+    rows = torch.tensor(model.data.splits.train[:64], device=model.device)
     if model.kind == "recommendation":
         return model.score_items(rows[:, 0]).cpu()
     entities, relations = model.score_entities(rows[:, 0], rows[:, 1], "tail"), model.score_relations(*rows.T[::2])
@@ -48,17 +57,19 @@ def test_scores_match_those_of_the_cpu_kernels(name, device, demos):
     moved = copy.deepcopy(model).to(device)
     with portable():
         got = scores(moved)
-    torch.testing.assert_close(got, scores(model), atol=1e-3, rtol=1e-3)
+    with reaching(*SCORING_KERNELS.get(name, ())):
+        torch.testing.assert_close(got, scores(model), atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("device", DEVICES)
-def test_kgats_gradients_match_those_of_the_cpu_kernels(device, demos):
+@pytest.mark.parametrize(("attention", "kernel"), [("end-to-end", "edge_dot"), ("refreshed", "bi_interaction")])
+def test_kgats_gradients_match_those_of_the_cpu_kernels(device, attention, kernel, demos):
     torch.manual_seed(0)
-    model, gradients = models.KGAT(attention="end-to-end").attach(demos["recommendation"]), []
-    for each, path in ((copy.deepcopy(model).to(device), portable), (model, nullcontext)):
-        with path():
-            each.ranking_loss(torch.arange(500, device=each.device))["ranking"].backward()
-        gradients.append([parameter.grad.cpu() for parameter in each.parameters()])
+    model, gradients = models.KGAT(attention=attention).attach(demos["recommendation"]), []
+    for each, path in ((copy.deepcopy(model).to(device), portable()), (model, reaching(kernel, "softmax_loss"))):
+        with path:
+            each.loss(torch.arange(500, device=each.device))["ranking"].backward()
+        gradients.append([parameter.grad.cpu() for parameter in each.parameters() if parameter.grad is not None])
     torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
 
 
@@ -77,15 +88,15 @@ def test_a_step_reads_only_sizes_back_to_the_host(name, device, demos):
     batch = first_batch(model)
     with portable(), Watch():
         sum(model.loss(batch).values()).backward()
-        model.tensor(model.data.splits.train[0]).tolist()  # Shows that the watch sees reads.
+        batch[:1].tolist()  # Shows that the watch sees reads.
     assert 0 < max(read) <= 2 * len(model.data.relations) + 2
 
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", MODELS)
 def test_bf16_mixed_trains_and_the_run_opens_on_the_cpu(name, device, demos, fit):
-    # A product of three small vectors starts flat, so ComplEx needs more steps before its loss falls.
-    settings = {"epochs": 6 if name == "ComplEx" else 2} if name in TRAINED else {}
+    # A product of three small vectors starts flat, so link models need more steps before their loss falls.
+    settings = {"epochs": 6 if MODELS[name][1] == "link" else 2} if name in TRAINED else {}
     source, figure = ("demo-graph", "mrr") if MODELS[name][1] == "link" else ("demo-films", "ndcg@20")
     trainer = {"accelerator": device, "precision": "bf16-mixed", "limit_train_batches": 4}
     with portable():
@@ -97,14 +108,8 @@ def test_bf16_mixed_trains_and_the_run_opens_on_the_cpu(name, device, demos, fit
 
 @pytest.mark.parametrize("name", TRAINED)
 def test_graphs_follow_the_model_and_are_not_among_its_buffers(name, demos):
-    def tensors(value):
-        if isinstance(value, torch.Tensor):
-            return [value]
-        ours = type(value).__module__.startswith("kgzoo") and hasattr(value, "__dict__")
-        parts = value if isinstance(value, list | tuple) else vars(value).values() if ours else []
-        return [tensor for part in parts for tensor in tensors(part)]
-
     model = built(name, demos).to("meta")
-    held = tensors(model) + [tensor for module in model.modules() for tensor in tensors(module)]
-    assert {tensor.device.type for tensor in held} == {"meta"}
+    holders = [model.graph, *model.modules()]
+    held = [value for holder in holders for value in vars(holder).values() if isinstance(value, torch.Tensor)]
+    assert {tensor.device.type for tensor in [*held, *model.parameters(), *model.buffers()]} == {"meta"}
     assert sum(buffer.numel() for buffer in model.buffers()) < len(model.data.splits.train) / 2

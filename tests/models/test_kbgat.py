@@ -8,6 +8,8 @@ import kgzoo
 from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError
 from kgzoo.models import KBGAT, ComplEx, TransE
+from kgzoo.nn.networks.graphs import with_inverses
+from kgzoo.training import link
 from tests.graphs import assert_same_weights
 
 PAPER = {
@@ -36,6 +38,14 @@ def families():
     rows = table((f"p{p}", relation, f"f{p % 5}") for p in range(30) for relation in "abc")
     valid, test = rows[0:40:4], rows[48::4]
     return {"train": rows.drop([*valid.index, *test.index]), "valid": valid, "test": test}
+
+
+def attention_edges(model):
+    return [torch.from_numpy(model.attention()[name]) for name in ("sources", "targets", "relations", "weights")]
+
+
+def vectors(model):
+    return model(model.graph, None)[:2]
 
 
 def built(rows, model=KBGAT, **settings):
@@ -77,26 +87,26 @@ def test_the_papers_stages_run_in_order_and_their_result_loads(fit):
     stages = [record["stage"] for record in run.model.schedule.history]
     assert stages == ["transe", "transe", "encoder", "encoder", "decoder", "decoder"]
     # The decoder's table starts as the encoder's output, and has moved only a little since.
-    encoded = run.model.run_encoder().entities
-    assert torch.cosine_similarity(run.model.entity_vectors(), encoded).min() > 0.9
+    encoded = run.model.encoding(run.model.graph).entities
+    assert torch.cosine_similarity(run.model.predictor.entities, encoded).min() > 0.9
     assert kgzoo.load(run.path).test()["test/mrr"] == run.metrics["test/mrr"]
 
 
 def test_the_encoder_trains_after_a_warm_start(fit):
     model = fit("KBGAT", families(), width=16, warm_start_epochs=2, epochs=1).model
     assert [record["stage"] for record in model.schedule.history] == ["warm start", "warm start", "train"]
-    assert not torch.equal(model.encoder.entity_weight, torch.eye(16))
+    assert not torch.equal(model.network.encoder.entity_weight, torch.eye(16))
 
 
 def test_without_attention_edges_weigh_alike_after_training(fit):
     run = fit("KBGAT", families(), width=16, epochs=3, attention=False)
-    _, targets, _, weights = kgzoo.load(run.path).model.attention_edges()
+    _, targets, _, weights = attention_edges(kgzoo.load(run.path).model)
     torch.testing.assert_close(weights, 1 / targets.bincount()[targets])
 
 
 def test_without_layers_the_embeddings_are_scored_and_nothing_is_explained(fit):
     run = kgzoo.load(fit("KBGAT", families(), width=16, epochs=2, layers=0, normalise=False).path)
-    torch.testing.assert_close(run.model.entity_vectors(), run.model.entity_embeddings)
+    torch.testing.assert_close(run.model.predictor.entities, run.model.network.entity_embeddings.weight)
     with pytest.raises(KgzooError, match="attention"):
         run.explain(head="p0", relation="a", tail="f0")
 
@@ -104,7 +114,7 @@ def test_without_layers_the_embeddings_are_scored_and_nothing_is_explained(fit):
 @pytest.mark.parametrize("decoder", ["complex", "convkb"])
 def test_n3_cubes_the_moduli_of_each_triple(decoder):
     model = built([("a", "r", "b"), ("b", "s", "c")], decoder=decoder, normalise=False, n3=0.5)
-    (a, b, _), (r, *_) = model.vectors()
+    (a, b, _), (r, *_) = vectors(model)
     numbers = [torch.complex(*vector.chunk(2)) if decoder == "complex" else vector for vector in (a, r, b)]
     torch.testing.assert_close(model.loss(torch.tensor([0]))["n3"], 0.5 * torch.cat(numbers).abs().pow(3).sum())
 
@@ -114,14 +124,18 @@ def test_a_hidden_batch_leaves_no_trace_in_the_encoding():
     ring = [("a", "r", "b"), ("b", "s", "c"), ("c", "r", "d"), ("d", "s", "a")]
     settings = {"layers": 2, "two_hop": 100, "hide_batch": True, "smoothing": None}
     models = [built([*ring, last], **settings) for last in (("a", "s", "c"), ("b", "r", "d"))]
-    torch.testing.assert_close(*(model.vectors(model.batch_of(torch.tensor([4]), "softmax", 1)) for model in models))
-    assert not torch.allclose(*(model.vectors().entities for model in models))
+    seen = []
+    for model in models:
+        model.network.register_forward_hook(lambda _network, _inputs, out: seen.append(out[:2]))
+        model.loss(torch.tensor([4]))
+    torch.testing.assert_close(*seen)
+    assert not torch.allclose(*(model.predictor.entities for model in models))
 
 
 @pytest.mark.parametrize("inverse_relations", [True, False])
 def test_attention_edges_are_the_training_triples(inverse_relations):
     model = built(families()["train"].to_numpy().tolist(), inverse_relations=inverse_relations, encoder_dropout=0.5)
-    sources, targets, relations, weights = model.attention_edges()
+    sources, targets, relations, weights = attention_edges(model)
     train = model.data.splits.train
     expected = np.concatenate([train, *[train[:, ::-1] + [0, 3, 0]] * inverse_relations])
     assert np.array_equal(torch.stack([sources, relations, targets], 1), expected)
@@ -136,7 +150,7 @@ def test_queries_score_the_exported_vectors_without_dropout(inverse_relations):
     found = [model.score_entities(two, one, side)[0] for side in ("tail", "head")] + [
         model.score_relations(one, two)[0]
     ]
-    e, g, score = model.entity_vectors(), model.relation_vectors(), model.scorer.eval()
+    e, g, score = model.predictor.entities, model.predictor.relations, model.network.scorer.eval()
     heads = score(e[2], g[3], e) if inverse_relations else score(e, g[1], e[2])
     torch.testing.assert_close(found, [score(e[2], g[1], e), heads, score(e[1], g[:2], e[2])])
 
@@ -145,15 +159,15 @@ def test_queries_score_the_exported_vectors_without_dropout(inverse_relations):
 def test_pairwise_losses_follow_their_equations_and_never_draw_a_training_triple(loss):
     # For the first triple, (a, r, a) is the only false tail, and there is no false head.
     model = built([("a", "r", "b"), ("b", "r", "b")], ComplEx, loss=loss, inverse_relations=False, margin=2.0)
-    (a, b), (r,) = model.vectors()
-    true, false = model.scorer(a, r, b), model.scorer(a, r, a)
+    (a, b), (r,) = vectors(model)
+    true, false = model.network.scorer(a, r, b), model.network.scorer(a, r, a)
     expected = (false - true + 2).relu() / 2 if loss == "margin" else (2 * softplus(-true) + softplus(false)) / 4
     torch.testing.assert_close(model.loss(torch.tensor([0, 2]))["entity"], expected)
 
 
 def test_relation_prediction_is_trained_for():
     model = built([("a", "r", "b"), ("b", "s", "c")], ComplEx, relation_loss=3.0)
-    heads, relations, tails = model.triples.T
+    heads, relations, tails = model.graph.triples.T
     expected = torch.nn.functional.cross_entropy(model.score_relations(heads, tails), relations)
     torch.testing.assert_close(model.loss(torch.arange(4))["relation"], 3 * expected)
 
@@ -178,8 +192,8 @@ def test_a_bad_setting_is_named(settings, message):
 
 def test_relation_prediction_can_cover_the_inverses():
     model = built([("a", "r", "b"), ("b", "s", "c")], ComplEx, relation_loss=1.0, predict_inverses=True)
-    (entities, table), (anchors, relations, answers) = model.vectors(), model.queries.T
-    scores = model.scorer.score_all("relation", entities[anchors], entities[answers], table)
+    (entities, table), (anchors, relations, answers) = vectors(model), with_inverses(model.graph.triples, 2).T
+    scores = model.network.scorer.score_all("relation", entities[anchors], entities[answers], table)
     expected = torch.nn.functional.cross_entropy(scores, relations)
     torch.testing.assert_close(model.loss(torch.arange(4))["relation"], expected)
 
@@ -195,8 +209,11 @@ def test_walks_do_not_change_a_softmax_over_all_entities(inverse_relations):
 @pytest.mark.parametrize("model", [ComplEx, TransE])
 def test_a_small_batch_trains_on_its_own_entities_as_on_the_whole_table(model, fit, monkeypatch):
     settings = {"width": 8, "loss": "soft-margin", "batch_size": 4, "negatives": 2, "epochs": 1, "lr": 0.01}
+    asked, forward = [], model.forward
+    monkeypatch.setattr(model, "forward", lambda self, graph, query: asked.append(query) or forward(self, graph, query))
     narrowed = fit(model, families(), **settings).model
-    assert narrowed.narrowed(narrowed.batch_of(torch.arange(4), "margin", 2)).nodes is not None
-    monkeypatch.setattr(model, "narrowed", lambda _, batch: batch)
-    whole = fit(model, families(), **settings).model
-    torch.testing.assert_close(narrowed.entity_embeddings, whole.entity_embeddings, atol=1e-4, rtol=0)
+    assert len(asked[0]) <= 4 * (2 + 2)
+    monkeypatch.setattr(link._Batch, "narrowed", lambda batch: batch)
+    torch.testing.assert_close(
+        narrowed.state_dict(), fit(model, families(), **settings).model.state_dict(), atol=1e-4, rtol=0
+    )

@@ -8,6 +8,8 @@ from kgzoo import KGDataModule, models
 from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError
 from kgzoo.models.kgat import KGAT
+from kgzoo.nn import TransR
+from kgzoo.nn.networks.queries import Query
 from tests.graphs import assert_same_weights, clubs, given_splits
 
 OPTIONS = [
@@ -44,43 +46,43 @@ def test_the_paper_recipe_runs_both_stages_and_both_losses(fit):
 @pytest.mark.parametrize(("attention", "learns"), [("refreshed", False), ("end-to-end", True)])
 def test_attention_gets_a_gradient_only_end_to_end(attention, learns):
     model = KGAT(attention=attention).attach(load(clubs(), task="recommendation"))
-    model.refresh_attention()
-    model.ranking_loss(torch.arange(20))["ranking"].backward()
-    assert (model.transr.projection.grad is not None) == learns
+    model.on_train_epoch_start()
+    model.loss(torch.arange(20))["ranking"].backward()
+    assert (model.network.transr.projection.grad is not None) == learns
 
 
 def test_refreshed_attention_reaches_the_propagation():
     model, rows = KGAT().attach(load(clubs(), task="recommendation")), torch.arange(20)
-    model.refresh_attention()
-    before = model.ranking_loss(rows)["ranking"]
-    model.transr.relation.data += 1
-    assert model.ranking_loss(rows)["ranking"] == before
-    model.refresh_attention()
-    assert model.ranking_loss(rows)["ranking"] != before
+    model.on_train_epoch_start()
+    before = model.loss(rows)["ranking"]
+    model.network.transr.relation.data += 1
+    assert model.loss(rows)["ranking"] == before
+    model.forget()
+    model.on_train_epoch_start()
+    assert model.loss(rows)["ranking"] != before
 
 
 def test_validation_the_next_epoch_and_explanations_share_one_attention(monkeypatch):
     model, calls = KGAT().attach(load(clubs(), task="recommendation")), []
-    logits = model.transr.attention_logits
-    monkeypatch.setattr(model.transr, "attention_logits", lambda *inputs: calls.append(1) or logits(*inputs))
+    logits = TransR.attention_logits
+    monkeypatch.setattr(TransR, "attention_logits", lambda *inputs: calls.append(1) or logits(*inputs))
     for steps in (1, 2):
         model.evaluate("valid")
-        model.attention_edges()
+        model.attention()
         model.on_train_epoch_start()
         assert len(calls) == steps
-        model.training_step(torch.arange(20), 0)
+        model.training_step(lambda: model.loss(torch.arange(20)), 0)
 
 
 def test_a_batch_sees_the_graph_without_its_own_interactions():
     tables = given_splits(clubs())
     model = KGAT(attention="end-to-end").attach(load(tables, task="recommendation"))
-    rows, seen = torch.tensor([len(model.pairs) - 1]), []
-    embed = model.embed
-    model.embed = lambda users, items, batch: seen.append(embed(users, items, batch)) or seen[0]
-    model.ranking_loss(rows)
+    rows, seen = torch.tensor([len(model.graph.interactions) - 1]), []
+    model.register_forward_hook(lambda _model, _inputs, out: seen.append(out))
+    model.loss(rows)
     without = KGAT().attach(load(tables | {"train": tables["train"][:-1]}, task="recommendation"))
     without.load_state_dict(model.state_dict())
-    expected = without.embed(model.pairs[rows, 0], model.warm_items, None)
+    expected = without(without.graph, Query(model.graph.interactions[rows, 0], torch.arange(40)))
     torch.testing.assert_close(seen[0], expected)
 
 
@@ -97,8 +99,8 @@ def test_another_test_file_changes_no_weight_and_no_validation_figure(fit):
 
 def test_a_history_alone_scores_as_the_trained_user_does(fit):
     model = fit("KGAT", clubs(), epochs=2).model
-    history = model.pairs[model.pairs[:, 0] == 3, 1]
-    torch.testing.assert_close(model.score_history(history), model.score_items(torch.tensor([3]))[0])
+    history = model.graph.histories.select(torch.tensor([3])).sources
+    torch.testing.assert_close(model.predictor.score_history(history), model.score_items(torch.tensor([3])))
 
 
 def test_free_user_embeddings_cannot_serve_a_history(fit):
@@ -128,11 +130,11 @@ def test_tiny_and_lopsided_data_give_a_usable_run(fit, rows, loss):
 
 def test_huge_embeddings_give_a_finite_loss():
     model = KGAT(attention="end-to-end").attach(load(clubs(), task="recommendation"))
-    model.inputs.weight.data *= 1e4
-    loss = model.ranking_loss(torch.arange(50))["ranking"] + model.transr_loss()
+    model.network.inputs.weight.data *= 1e4
+    loss = model.loss(torch.arange(50))["ranking"] + model.transr_loss()["transr"]
     loss.backward()
     assert loss.isfinite()
-    assert model.inputs.weight.grad.isfinite().all()
+    assert model.network.inputs.weight.grad.isfinite().all()
 
 
 def test_defaults_reach_their_figures_on_movielens(fit, real_data):
@@ -146,7 +148,7 @@ def test_defaults_reach_their_figures_on_movielens(fit, real_data):
 def test_a_user_whose_whole_history_is_hidden_gives_ordinary_gradients(name):
     model = getattr(models, name)().attach(load(clubs(), task="recommendation"))
     model.on_train_epoch_start()
-    model.ranking_loss((model.pairs[:, 0] < 9).nonzero().flatten())["ranking"].backward()
+    model.loss((model.graph.interactions[:, 0] < 9).nonzero().flatten())["ranking"].backward()
     assert max(value.grad.abs().max() for value in model.parameters() if value.grad is not None) < 100
 
 

@@ -7,8 +7,9 @@ from torch.testing import assert_close
 
 from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError
-from kgzoo.models import KGCN, KGNNLS, kgcn
-from kgzoo.ops import dispatch
+from kgzoo.models import KGCN, KGNNLS
+from kgzoo.nn.networks import kgcn
+from kgzoo.ops import chunks, dispatch
 from kgzoo.ops.dispatch import portable
 from tests.graphs import assert_same_values_and_gradients, assert_same_weights, clubs, given_splits
 
@@ -42,16 +43,18 @@ def neighbours_of(data, entity):
 def by_the_paper(model):
     def vector(user, entity, hops):
         if not hops:
-            return model.inputs.weight[entity]
+            return model.network.inputs.weight[entity]
         around, n = neighbours_of(model.data, entity), 0
-        powers = [(user @ model.convs[0].relation[relation]).exp() for _, relation in around]
+        powers = [(user @ model.network.convs[0].relation[relation]).exp() for _, relation in around]
         for power, (other, _) in zip(powers, around, strict=True):
             n = n + power / sum(powers) * vector(user, other, hops - 1)
-        out = model.convs[hops - 1].lin(vector(user, entity, hops - 1) + n)
-        return out.tanh() if hops == model.hops else out.relu()
+        out = model.network.convs[hops - 1].lin(vector(user, entity, hops - 1) + n)
+        return out.tanh() if hops == len(model.network.convs) else out.relu()
 
-    users, items = model.user_embeddings, range(model.num_items)
-    return torch.stack([torch.stack([user @ vector(user, item, model.hops) for item in items]) for user in users])
+    users, items = model.network.user_embeddings.weight, range(model.graph.num_items)
+    return torch.stack(
+        [torch.stack([user @ vector(user, item, len(model.network.convs)) for item in items]) for user in users]
+    )
 
 
 @pytest.mark.parametrize("hops", [1, 2, 3])
@@ -60,14 +63,14 @@ def test_scores_follow_the_paper(tiny, hops):
     assert_close(model.score_items(torch.arange(3)), by_the_paper(model))
 
 
-@pytest.mark.parametrize(("hops", "kept"), [(1, 2**26), (1, 0), (2, 0)])
-def test_softmax_loss_follows_its_definition(tiny, hops, kept, monkeypatch):
-    monkeypatch.setattr(kgcn, "_KEPT_FOR_BACKWARD", kept)
+@pytest.mark.parametrize(("hops", "at_once"), [(1, 2**26), (1, 1), (2, 2**26), (2, 1)])
+def test_softmax_loss_follows_its_definition(tiny, hops, at_once, monkeypatch):
+    monkeypatch.setattr(chunks, "CPU_ELEMENTS", at_once)
     model = built(KGCN, tiny, hops=hops, init_std=1.0, user_balance=0, l2=0.1, penalise="all", **PLAIN)
     scores, rows, losses = by_the_paper(model), tiny.splits.train.tolist(), []
     for user, item in rows:
-        rivals = [other for other in range(model.num_items) if [user, other] not in rows]
-        losses.append(scores[user, [item, *rivals]].logsumexp(0) - scores[user, item])
+        negatives = [other for other in range(model.graph.num_items) if [user, other] not in rows]
+        losses.append(scores[user, [item, *negatives]].logsumexp(0) - scores[user, item])
     expected = sum(losses) / len(rows) + 0.1 / 2 * sum(value.square().sum() for value in model.parameters())
     got = sum(model.loss(torch.arange(len(rows))).values())
     assert_close(got, expected)
@@ -75,12 +78,12 @@ def test_softmax_loss_follows_its_definition(tiny, hops, kept, monkeypatch):
     assert_close(*gradients, atol=1e-6, rtol=1e-5)
 
 
-def test_a_known_history_scores_as_its_user_does(tiny):
+def test_a_known_history_scores_as_its_user_does(tiny, fit):
     model = built(KGCN, tiny, dim=4)
     history = torch.from_numpy(tiny.items.indices(["a", "b"]))
-    assert_close(model.score_history(history), model.score_items(torch.from_numpy(tiny.users.indices(["ann"])))[0])
+    assert_close(model.predictor.score_history(history), model.score_items(tiny.users.indices(["ann"])))
     with pytest.raises(KgzooError, match="history_users"):
-        built(KGCN, tiny, **PLAIN).score_history(history)
+        fit("KGCN", clubs(), epochs=1, **PLAIN).recommend(history=["i0"])
 
 
 def test_an_item_with_only_triples_is_ranked_on_its_merits(fit):
@@ -116,10 +119,13 @@ def test_data_without_a_graph_still_trains(fit):
 def test_the_hidden_label_comes_from_the_other_items(tiny):
     model = built(KGNNLS, tiny, label_neighbours=None, **PLAIN)
     ann, a = torch.from_numpy(tiny.users.indices(["ann"])), torch.from_numpy(tiny.items.indices(["a"]))
-    genre, sequel = model.convs[0].relation[tiny.relations.indices(["genre", "sequel"])] @ model.user_embeddings[ann].T
+    genre, sequel = (
+        model.network.convs[0].relation[tiny.relations.indices(["genre", "sequel"])]
+        @ model.network.user_embeddings.weight[ann].T
+    )
     # x averages the hidden a, the liked b and c. The sequel c is reset to 0.
     expected = (genre - sequel).sigmoid() * (0.5 + 1 + 0) / 3
-    got = model.propagated_labels(model.user_embeddings, ann, a)
+    got = model.propagated_labels(model.graph, ann, a)
     assert_same_values_and_gradients(got, expected, list(model.parameters()))
 
 
@@ -136,8 +142,10 @@ def test_smoothness_moves_the_attention_to_the_relation_that_joins_liked_items(f
 
     def attention_on_genre(**settings):
         model = fit("KGNNLS", tables, dim=16, epochs=10, check_every=10, **settings).model
-        relations = model.convs[0].relation[model.data.relations.indices(["genre", "colour"])]
-        return float((model.encoded.users @ relations.detach().T).softmax(1)[:, 0].mean())
+        relations = model.network.convs[0].relation[model.data.relations.indices(["genre", "colour"])]
+        return float(
+            (model.network.scaled(model.encode(model.graph).users) @ relations.T).detach().softmax(1)[:, 0].mean()
+        )
 
     without = attention_on_genre(smoothness=0)
     assert attention_on_genre(smoothness=1, label_hops=2) > without + 0.1
@@ -152,7 +160,9 @@ def test_the_kernels_and_sparse_gradients_train_as_torch_does(fit, settings, mon
     sparse = []
 
     def weights(**trainer):
-        spy = LambdaCallback(on_after_backward=lambda _, model: sparse.append(model.inputs.weight.grad.is_sparse))
+        spy = LambdaCallback(
+            on_after_backward=lambda _, model: sparse.append(model.network.inputs.weight.grad.is_sparse)
+        )
         trainer["callbacks"] = [spy]
         run = fit("KGCN", given_splits(clubs()), epochs=1, lr=1e-3, trainer=trainer, **PLAIN, **settings)
         return run.model.state_dict()

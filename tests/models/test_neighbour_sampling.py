@@ -19,16 +19,18 @@ def test_without_repeats_a_node_with_few_edges_keeps_them():
 
 
 def test_kbgat_with_room_for_all_neighbours_encodes_as_on_the_whole_graph(graph):
-    model = KBGAT(width=8, layers=2, heads=2, two_hop=2, neighbours=300, encoder_dropout=0.0).attach(graph).double()
-    hidden, nodes = model.edges_of(torch.arange(0, 2000, 3)), torch.tensor([0, 5, 77, 200])
-    some, every = model.run_encoder(hidden, nodes=nodes).entities, model.run_encoder(hidden).entities
-    assert_same_values_and_gradients(some, every[nodes], [model.entity_embeddings, *model.encoder.parameters()])
+    model = KBGAT(width=8, layers=2, heads=2, two_hop=2, neighbours=300, hide_batch=True).attach(graph).double()
+    hiding, nodes = model.graph.hiding(torch.arange(0, 2000, 3)), torch.tensor([0, 5, 77, 200])
+    some, every, network = model(hiding, nodes).entities, model(hiding, None).entities, model.network
+    assert_same_values_and_gradients(
+        some, every[nodes], [network.entity_embeddings.weight, *network.encoder.parameters()]
+    )
 
 
 def test_a_sampled_kbgat_step_touches_only_the_entities_near_its_batch(graph):
     model = KBGAT(width=8, layers=1, neighbours=2, pool=4).attach(graph)
     sum(model.loss(torch.arange(3)).values()).backward()
-    assert 6 < model.entity_embeddings.grad.any(1).sum() <= (2 * 3 + 4) * (1 + 2)
+    assert 6 < model.network.entity_embeddings.weight.grad.any(1).sum() <= (2 * 3 + 4) * (1 + 2)
 
 
 @pytest.mark.parametrize(

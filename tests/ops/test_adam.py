@@ -5,7 +5,7 @@ from torch.testing import assert_close
 
 from kgzoo.ops.adam import TableAdamW
 from kgzoo.ops.cpu import adam
-from kgzoo.tasks.base import Task
+from kgzoo.training.model import Model
 from tests.kernels import kernel_or_torch
 from tests.ops.support import assert_same_on_two_threads
 
@@ -36,11 +36,11 @@ def test_a_fit_with_sparse_gradients_ends_where_a_dense_one_does(fit, monkeypatc
     def table():
         settings = {"loss": "soft-margin", "negatives": 2, "batch_size": 32, "width": 8, "epochs": 1}
         run = fit("ComplEx", "demo-graph", refit=False, trainer=trainer | {"limit_train_batches": 7}, **settings)
-        return run.model.entity_embeddings
+        return run.model.network.entity_embeddings.weight
 
     steps, step = [], adam.step
     monkeypatch.setattr(adam, "step", lambda *inputs: steps.append(step(*inputs)))
     sparse = table()
-    monkeypatch.setattr(Task, "takes_sparse_gradients", False)
+    monkeypatch.setattr(Model, "_allow_sparse_gradients", lambda *_: None)
     assert_close(sparse, table(), atol=1e-4, rtol=1e-4)
     assert len(steps) == (3 if "accumulate_grad_batches" in trainer else 7)

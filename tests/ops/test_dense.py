@@ -1,9 +1,7 @@
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
-from kgzoo.ops import Adjacency, dropout, in_row_blocks, softmax, top_k
+from kgzoo.ops import Adjacency, dropout, in_row_blocks, softmax
 from kgzoo.ops.cpu.buffers import empty_table
 from kgzoo.ops.ridge import ridge_predictions
 from kgzoo.ops.unit_rows import unit_rows
@@ -36,28 +34,6 @@ def test_blocks_change_neither_values_nor_gradients():
 
     assert_same_values_and_gradients(in_row_blocks(function, *inputs), function(*inputs), inputs)
     assert len(sizes) > 2
-
-
-@given(st.integers(1, 3000), st.integers(1, 8), st.booleans())
-def test_top_k_finds_the_best(columns, k, rising):
-    scores = torch.randn(3, columns)
-    scores = scores.sort(1).values if rising else scores
-    values, places = top_k(scores, k)
-    assert torch.equal(values, scores.topk(min(k, columns)).values)
-    assert torch.equal(scores.gather(1, places), values)
-
-
-@pytest.mark.parametrize("columns", [1, 5, 6, 40, 1279, 1280, 5003])
-@pytest.mark.parametrize("levels", [1, 3, 300])
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16], ids=str)
-def test_top_k_puts_the_lower_column_first_among_equal_scores(columns, levels, dtype):
-    torch.manual_seed(0)
-    scores = torch.randint(levels, (30, columns)).to(dtype)
-    scores[torch.rand(30, columns) < torch.linspace(0, 1, 30)[:, None]] = -torch.inf
-    expected = scores.sort(descending=True, stable=True)
-    values, places = top_k(scores, 5)
-    assert torch.equal(values, expected.values[:, :5])
-    assert torch.equal(places, expected.indices[:, :5])
 
 
 @pytest.mark.parametrize("kept", [0, 2**26], ids=["recomputed", "kept"])

@@ -2,14 +2,13 @@
 
 from itertools import pairwise
 
-import numpy as np
 import pytest
 import torch
 
 from kgzoo.errors import KgzooError
 from kgzoo.nn import KGATConv, PreparedGraph, TransR
 from kgzoo.nn.propagation import propagate_to
-from kgzoo.ops import Adjacency, best, dispatch, edge_softmax, softmax, softmax_loss
+from kgzoo.ops import Adjacency, dispatch, edge_softmax, softmax, softmax_loss
 from kgzoo.ops.dispatch import portable
 from tests.kernels import reaching
 
@@ -185,23 +184,3 @@ def test_softmax_loss(users, items):
         return softmax_loss.softmax_loss(left, right, excluded, owners, 9 * scores, weights)
 
     assert_matches_torch(compute, [left, right, scores], "softmax_loss")
-
-
-@pytest.mark.parametrize("k", [1, 20, 90])
-@pytest.mark.parametrize("tile", [7, 32, 100])
-def test_best_columns_rank_what_is_not_masked_and_keep_ties_in_order(k, tile):
-    scores, mask = torch.randint(-20, 20, (9, 100)).float(), torch.rand(9, 100) < 0.3
-    mask[0], mask[1] = True, False
-    with reaching("top_k"):
-        got, faults = best.best_columns(scores.clone().split(tile, 1), 9, np.nonzero(mask.numpy()), k)
-    values, expected = scores.masked_fill(mask, -torch.inf).sort(dim=1, descending=True, stable=True)
-    assert got.tolist() == expected.masked_fill(values.isinf(), -1)[:, :k].tolist()
-    assert not faults.any()
-
-
-@pytest.mark.parametrize("value", [torch.nan, torch.inf, -torch.inf])
-def test_best_columns_report_every_score_that_is_not_finite(value):
-    scores = torch.randn(4, 40)
-    scores[0, 3] = scores[1, 39] = scores[2, 5] = value
-    _, faults = best.best_columns([scores], 4, (np.array([2]), np.array([5])), 3)
-    assert np.isfinite(faults).tolist() == [False, False, False, True]

@@ -1,10 +1,8 @@
-"""The run folder: earlier formats, edited files, other people's files, and resuming a finished run."""
+"""The run folder: edited files, other people's files, and resuming a finished run."""
 
 import json
 import shutil
-from pathlib import Path
 
-import pandas as pd
 import pytest
 from pytorch_lightning.callbacks import LambdaCallback
 
@@ -14,7 +12,6 @@ from kgzoo.cli.main import main
 from kgzoo.runs.folder import RunFolder
 from tests.graphs import clubs, given_splits, write_tables
 
-FORMAT_1 = Path(__file__).parent / "format-1"
 GONE = object()
 
 
@@ -40,22 +37,6 @@ def edited(whole, tmp_path):
         return file.parent
 
     return with_value
-
-
-@pytest.mark.parametrize("name", ["kgat", "kbgat"])
-@pytest.mark.parametrize("few_queries", [False, True])
-def test_a_run_of_format_1_gives_the_answers_that_it_gave(name, few_queries, tmp_path):
-    run, answers = (
-        kgzoo.Run(FORMAT_1 / name, few_queries=few_queries),
-        json.loads((FORMAT_1 / "answers.json").read_text()),
-    )
-    assert run.folder.manifest["format"] == 1
-    for query in answers[name]["queries"]:
-        table, expected = getattr(run, query["method"])(**query["arguments"]), pd.DataFrame(query["answer"])
-        pd.testing.assert_frame_equal(table[list(expected)], expected, check_dtype=False, atol=1e-4)
-    assert run.test() == pytest.approx(run.test() | answers[name]["test"], abs=1e-4)
-    assert run.details["history"]
-    run.export(tmp_path)
 
 
 @pytest.mark.parametrize("key", ["format", "class", "task", "model", "settings", "refit", "files"])

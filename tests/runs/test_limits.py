@@ -6,10 +6,9 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import EarlyStopping
 
 import kgzoo
-from kgzoo import KGDataModule, KgzooError
+from kgzoo import KGDataModule, KgzooError, UntrainedWarning
 from kgzoo.models.kbgat import KBGAT
 from kgzoo.models.kgat import KGAT
-from kgzoo.tasks.schedule import UntrainedWarning
 from tests.graphs import assert_same_weights, clubs, given_splits, write_tables
 
 QUIET = dict.fromkeys(("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False)
@@ -31,8 +30,8 @@ class Steps(Callback):
     def on_train_epoch_start(self, *_):
         self.fits[-1].append("")
 
-    def on_train_batch_end(self, trainer, _model, _loss, batch, _index):
-        self.fits[-1][-1] += "t" if isinstance(batch, str) else "r"
+    def on_train_batch_end(self, trainer, model, _loss, batch, _index):
+        self.fits[-1][-1] += "t" if batch == model.stage.closing_loss else "r"
         self.count += 1
         if self.stop_from and self.count >= self.stop_from:
             trainer.should_stop = True
@@ -75,7 +74,7 @@ def test_a_fit_that_was_stopped_too_early_goes_on_with_a_higher_limit(fit, sourc
 def test_a_stop_in_the_last_stage_saves_a_model_with_true_figures(fit):
     run = fit("KBGAT", "demo-graph", refit=False, trainer={"max_steps": 5}, **PAPER_KBGAT)
     loaded = kgzoo.load(run.path)
-    assert loaded.model.entity_vectors().norm(dim=1).min() > 0
+    assert loaded.model.predictor.entities.norm(dim=1).min() > 0
     assert loaded.test()["test/mrr"] == pytest.approx(run.metrics["test/mrr"])
 
 
@@ -83,7 +82,7 @@ def test_a_plain_trainer_that_stops_early_warns_and_hands_on_what_it_has():
     model = KBGAT(**PAPER_KBGAT)
     with pytest.warns(UntrainedWarning, match="in the stage 'transe'"):
         Trainer(accelerator="cpu", max_steps=1, **QUIET).fit(model, KGDataModule("demo-graph"))
-    assert model.entity_vectors().norm(dim=1).min() > 0
+    assert model.predictor.entities.norm(dim=1).min() > 0
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_queries_never_propagate_the_graph_again(run, monkeypatch):
         return [run.recommend("u1"), run.recommend(history=["i1"]), run.explain("u1", "i5")]
 
     before = ask()
-    monkeypatch.setattr(run.model, "features", None)
+    monkeypatch.setattr(type(run.model.network), "embed", None)
     assert all(first.equals(second) for first, second in zip(before, ask(), strict=True))
 
 

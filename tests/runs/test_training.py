@@ -17,7 +17,7 @@ from kgzoo import KgzooError
 from kgzoo.models.kgat import KGAT
 from kgzoo.runs import checkpoints, training
 from kgzoo.runs.folder import FORMAT
-from kgzoo.tasks.schedule import Schedule
+from kgzoo.training.schedule import Schedule
 from tests.graphs import assert_same_weights, clubs, given_splits, write_tables
 
 STAGED = {"warm_start_epochs": 2, "epochs": 3, "dropout": 0.1}
@@ -28,6 +28,13 @@ def with_new_items():
         "items": pd.DataFrame({"id": [f"i{i}" for i in range(44)]}),
         "triples": clubs(items=44)["triples"],
     }
+
+
+def diverge(monkeypatch, when):
+    loss = KGAT.transr_loss
+    monkeypatch.setattr(
+        KGAT, "transr_loss", lambda self: {"transr": loss(self)["transr"] * (torch.nan if when(self) else 1)}
+    )
 
 
 class Crash(BaseException):
@@ -69,7 +76,7 @@ def crash(fit, monkeypatch, tmp_path):
 def test_the_saved_config_repeats_the_run_and_another_seed_does_not(fit, whole):
     assert_same_weights(fit(config=whole.path / "config.yaml").model, whole.model)
     other = fit(config=whole.path / "config.yaml", seed_everything=1)
-    assert not torch.equal(other.model.inputs.weight, whole.model.inputs.weight)
+    assert not torch.equal(other.model.network.inputs.weight, whole.model.network.inputs.weight)
 
 
 def test_a_callback_in_a_scripts_variable_stays_out_of_the_config(fit, source, monkeypatch):
@@ -155,9 +162,10 @@ def test_resuming_refuses_changed_data_or_settings(fit, crash, tmp_path):
 
 
 def test_a_run_of_an_earlier_kgzoo_resumes(fit, crash, source, whole):
-    """It lacks a newer setting, and its optimiser has an empty group."""
+    """It lacks a newer setting, its checkpoint has no scheduler, and its optimiser has an empty group."""
     folder = crash(14, "KGAT", source, **STAGED)
     checkpoint = torch.load(folder / "last.ckpt")
+    del checkpoint["data"], checkpoint["lr_schedulers"][0]
     groups = checkpoint["optimizer_states"][0]["param_groups"]
     groups.insert(1, groups[0] | {"params": []})
     torch.save(checkpoint, folder / "last.ckpt")
@@ -181,8 +189,7 @@ def test_a_checkpoint_never_runs_code(fit, crash, source, tmp_path):
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_best_weights(fit, source, monkeypatch, tmp_path):
-    loss = KGAT.transr_loss
-    monkeypatch.setattr(KGAT, "transr_loss", lambda self: loss(self) * (torch.nan if self.current_epoch == 3 else 1))
+    diverge(monkeypatch, lambda model: model.current_epoch == 3)
     with pytest.raises(KgzooError, match=r"not finite.*best weights"):
         fit("KGAT", source, tmp_path / "run")
     run = kgzoo.load(tmp_path / "run")
@@ -195,7 +202,7 @@ def test_a_refit_trains_on_everything_and_keeps_the_held_out_figures(fit):
     tables["test"] = pd.concat([tables["test"], pd.DataFrame({"user": ["latecomer"], "item": ["i1"]})])
     held_out, refitted = fit("KGAT", tables, **STAGED), kgzoo.load(fit("KGAT", tables, refit=True, **STAGED).path)
     assert (refitted.test(), refitted.metrics["refit"]) == (held_out.test(), True)
-    assert len(refitted.model.pairs) == 48 * 7 + 1
+    assert len(refitted.model.graph.interactions) == 48 * 7 + 1
     assert "i1" not in set(refitted.recommend("latecomer").item)
 
 
@@ -244,8 +251,7 @@ def test_a_refit_keeps_what_validation_chose(fit):
 
 
 def test_a_refit_that_diverges_leaves_the_held_out_model(fit, whole, source, monkeypatch, tmp_path):
-    loss = KGAT.transr_loss
-    monkeypatch.setattr(KGAT, "transr_loss", lambda self: loss(self) * (torch.nan if self.schedule.stop_after else 1))
+    diverge(monkeypatch, lambda model: model.schedule.stop_after)
     with pytest.raises(KgzooError, match="keeps the held-out model"):
         fit("KGAT", source, tmp_path / "run", refit=True, **STAGED)
     assert_same_weights(kgzoo.load(tmp_path / "run").model, whole.model)

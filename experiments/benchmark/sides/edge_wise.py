@@ -7,6 +7,7 @@ from torch_geometric.utils import softmax
 
 from kgzoo.models import KGAT
 from kgzoo.nn import KBGATConv, KBGATEncoder
+from kgzoo.training.ranking import TrainingRows
 
 SLOPE = 0.2
 
@@ -15,14 +16,10 @@ class PlainKGAT:
     """A COO matrix, whole layers, attention for each edge and a W_r for each sampled triple."""
 
     def __init__(self, model: KGAT) -> None:
-        self.model, edges = model, model.graph.adjacency
-        self.heads, self.tails, self.relations = (
-            edges.targets.long(),
-            edges.sources.long(),
-            model.graph.edge_type.long(),
-        )
-        self.embedding, self.transr = model.inputs.weight, model.transr
-        self.of_relation = [(self.relations == r).nonzero().flatten() for r in range(model.graph.num_relations)]
+        self.model, edges = model, model.graph.collaborative()
+        self.heads, self.tails, self.relations = edges.adjacency.targets, edges.adjacency.sources, edges.edge_type
+        self.embedding, self.transr = model.network.inputs.weight, model.network.transr
+        self.of_relation = [(self.relations == r).nonzero().flatten() for r in range(edges.num_relations)]
 
     @torch.no_grad()
     def refresh_attention(self) -> Tensor:
@@ -40,22 +37,26 @@ class PlainKGAT:
         self.matrix = torch.sparse_coo_tensor(ends, alpha, size, check_invariants=False).coalesce()
         return alpha
 
-    def ranking_loss(self, rows: Tensor) -> dict[str, Tensor]:
+    def loss(self, rows: Tensor) -> dict[str, Tensor]:
         model, x = self.model, self.embedding
-        users, items = model.pairs[rows].T
-        negatives = model.warm_items[model.sampler(users)[0]]
+        users, items = model.graph.interactions[rows].T
+        negatives = model.graph.once(TrainingRows).negatives(users)[0]
         layers = [x]
-        for conv in model.convs:
+        for conv in model.network.convs:
             n = torch.sparse.mm(self.matrix, x)
             x = F.leaky_relu(conv.lin(x + n), SLOPE) + F.leaky_relu(conv.lin_product(x * n), SLOPE)
             x = F.dropout(x, conv.dropout, model.training)
             layers.append(F.normalize(x))
         final = torch.cat(layers, 1)
-        user, item, negative = final[users], final[items + model.num_users], final[negatives + model.num_users]
+        user, item, negative = (
+            final[users],
+            final[items + model.graph.num_users],
+            final[negatives + model.graph.num_users],
+        )
         penalty = sum(part.square().sum(1).mean() / 2 for part in (user, item, negative))
-        return {"ranking": F.softplus((user * (negative - item)).sum(1)).mean(), "l2": model.l2 * penalty}
+        return {"ranking": F.softplus((user * (negative - item)).sum(1)).mean(), "l2": model.settings.l2 * penalty}
 
-    def transr_loss(self) -> Tensor:
+    def transr_loss(self) -> dict[str, Tensor]:
         size, device = (self.model.transr_batch_size,), self.model.device
         picked, false_tails = (torch.randint(len(of), size, device=device) for of in (self.heads, self.embedding))
         relations = self.relations[picked]
@@ -65,7 +66,7 @@ class PlainKGAT:
             for nodes in (self.heads[picked], self.tails[picked], false_tails)
         )
         moved = head + self.transr.relation[relations]
-        return F.softplus((moved - tail).square().sum(1) - (moved - false_tail).square().sum(1)).mean()
+        return {"transr": F.softplus((moved - tail).square().sum(1) - (moved - false_tail).square().sum(1)).mean()}
 
 
 def kbgat_conv(conv: KBGATConv, x: Tensor, relations: Tensor, edges: Tensor, types: Tensor) -> Tensor:

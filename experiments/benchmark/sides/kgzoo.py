@@ -63,8 +63,8 @@ class _CurveTaker(Callback):
     def on_train_epoch_end(self, _: Trainer, model: Any) -> None:
         self.curve.trained += clock() - self.start
         # The quick figure's sample is the whole split on these inputs.
-        self.curve.add(model.evaluate("valid", quick=True)[model.monitor])
-        model.kept.clear()  # Or the next epoch would get its attention from off the clock.
+        self.curve.add(model.evaluator.monitored(model.predictor))
+        model.forget()  # Or the next epoch would get its attention from off the clock.
 
 
 class Subject(ModelJobs):
@@ -77,7 +77,7 @@ class Subject(ModelJobs):
         _fit(model, _EpochTimer(0), limit_train_batches=3)  # Loads the kernels.
         _fit(model, timer)
         # KGAT's steps on the TransR loss follow these.
-        steps = math.ceil(len(model.data.splits.train) * (2 if model.kind == "link" else 1) / model.batch_size)
+        steps = math.ceil(len(model.data.splits.train) * (2 if model.kind == "link" else 1) / model.settings.batch_size)
         step = statistics.median(after - before for before, after in pairwise(timer.step_starts[:steps]))
         peak, least = peak_megabytes(), floor(traffic=adam_traffic(max(model.parameters(), key=torch.numel)))
         epoch = {"seconds": statistics.median(timer.epochs), "floor": least * len(timer.step_starts)}
@@ -87,9 +87,10 @@ class Subject(ModelJobs):
         model, test = self._model, self._model.data.splits.test
 
         def evaluate(rows: np.ndarray) -> None:
-            model.load_state_dict(model.state_dict())  # Forgets the pass over the graph, so that it is timed too.
+            model.forget()  # So that the pass over the graph is timed too.
             if model.kind == "link":
-                model.ranks("test", "head", rows), model.ranks("test", "tail", rows)
+                for part in ("head", "tail"):
+                    model.evaluator.ranks(model.predictor, "test", part, rows)
             else:
                 model.evaluate("test")
 

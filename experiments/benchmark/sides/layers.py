@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 import torch
@@ -32,28 +32,25 @@ class Subject:
         self.scale = _SMALL if job.row.input == "small" else 1
 
     def step(self) -> Figures:
-        form = self._kgat_form
-        form.refresh_attention()
-
-        def loss() -> Tensor:
-            return sum(
-                form.ranking_loss(torch.randint(len(self._kgat.pairs), (_BATCH,), device=self.job.device)).values()
-            )
-
-        return self._training("step", loss)
+        form, count = self._kgat_form, len(self._kgat.graph.interactions)
+        self._refresh_attention()
+        rows = partial(torch.randint, count, (_BATCH,), device=self.job.device)
+        return self._training("step", lambda: sum(form.loss(rows()).values()))
 
     def transr_step(self) -> Figures:
-        figures = self._training("transr", self._kgat_form.transr_loss)
-        return figures | {"floor": floor(traffic=adam_traffic(self._kgat.inputs.weight), device=self.job.device)}
+        figures = self._training("transr", lambda: self._kgat_form.transr_loss()["transr"])
+        table = self._kgat.network.inputs.weight
+        return figures | {"floor": floor(traffic=adam_traffic(table), device=self.job.device)}
 
     def attention(self) -> Figures:
-        form = self._kgat_form
+        return self._measured("attention", lambda: [self._refresh_attention()], self._refresh_attention, in_fit=True)
 
-        def weights() -> list[Tensor]:
-            plain = form.refresh_attention()
-            return [form.weighted_graph.adjacency.weight if self.ours else plain]
-
-        return self._measured("attention", weights, form.refresh_attention, in_fit=True)
+    def _refresh_attention(self) -> Tensor:
+        if isinstance(form := self._kgat_form, edge_wise.PlainKGAT):
+            return form.refresh_attention()
+        form.forget()
+        form.on_train_epoch_start()
+        return form.prepared_graph.attention[1].adjacency.weight
 
     def forward_backward(self) -> Figures:
         torch.manual_seed(0)
@@ -128,7 +125,7 @@ class Subject:
             model.eval()
             value = loss()
             model.train()
-            return [value.detach(), *torch.autograd.grad(value, model.inputs.weight)]
+            return [value.detach(), *torch.autograd.grad(value, model.network.inputs.weight)]
 
         def step() -> None:
             loss().backward()

@@ -1,5 +1,6 @@
 """Masking, checking and ranking scores in one pass."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -7,16 +8,23 @@ from numba import float32, uint64
 from numba.extending import register_jitable
 
 from kgzoo.ops.cpu.launch import inlined, parallel, partition
-from kgzoo.ops.cpu.simd import (
-    above,
-    first_lane,
-    load,
-    splat,
-    total,
-)
+from kgzoo.ops.cpu.simd import above, first_lane, load, splat, total
 from kgzoo.ops.dispatch import LANES
 
 LOWEST = float(np.finfo(np.float32).min)
+
+
+def best_columns(blocks: Iterable[Any], rows: int, masked: tuple[np.ndarray, ...], k: int) -> tuple[np.ndarray, ...]:
+    """The columns and scores of `kgzoo.predictors.ranking.top_k`, as [rows, k]. The column -1 fills a short list.
+
+    Also returns a number for each row that is finite only if all its scores are.
+    """
+    values, columns = np.full((rows, k), LOWEST, np.float32), np.full((rows, k), -1)
+    ptr, faults, first = np.searchsorted(masked[0], np.arange(rows + 1)), np.zeros(rows, np.float32), 0
+    for block in blocks:
+        merge_best(block.contiguous(), first, ptr, masked[1], (values, columns, faults))
+        first += block.size(1)
+    return columns, values, faults
 
 
 @parallel

@@ -1,0 +1,1 @@
+"""A predictor and a split in, figures out."""

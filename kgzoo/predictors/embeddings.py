@@ -1,0 +1,53 @@
+"""Link prediction from the final vectors of the entities and relations, and a scorer."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgzoo.nn.complex import ComplExScorer
+from kgzoo.nn.convkb import ConvKB, TransEScorer
+from kgzoo.nn.triple_scorer import TripleScorer
+from kgzoo.ops.convkb_rank import Candidates
+from kgzoo.predictors.base import Array, Part, TriplePredictor
+
+# The scorers that can be loaded without their model, and the weights of each.
+_SAVED = {ComplExScorer: (), ConvKB: ("filters", "weight"), TransEScorer: ("filters", "weight")}
+
+
+class EmbeddingPredictor(TriplePredictor):
+    """If `relations` has more than `num_relations` rows, the others are inverses, whose tails are the heads."""
+
+    def __init__(self, entities: Tensor, relations: Tensor, scorer: TripleScorer, num_relations: int) -> None:
+        self.entities, self.relations, self.scorer, self.device = entities, relations, scorer, entities.device
+        self.forward_relations, self.inverse_relations = relations.tensor_split([num_relations])
+        self.file = "triples.safetensors" if type(scorer) in _SAVED else None
+        self._entities, self._relations = Candidates(entities), Candidates(self.forward_relations)
+
+    @classmethod
+    def load(cls, arrays: dict[str, np.ndarray], data: Any) -> Self:
+        weights = {name: torch.from_numpy(values) for name, values in arrays.items()}
+        entities, relations = weights.pop("entities"), weights.pop("relations")
+        with torch.random.fork_rng(devices=[]):
+            scorer = ConvKB(entities.size(1), len(weights["filters"])) if weights else ComplExScorer(entities.size(1))
+        scorer.load_state_dict(weights)
+        return cls(entities, relations, scorer.eval(), len(data.relations))
+
+    def arrays(self) -> dict[str, Array]:
+        weights = {name: getattr(self.scorer, name) for name in _SAVED[type(self.scorer)]}
+        return {"entities": self.entities, "relations": self.relations} | weights
+
+    def embeddings(self) -> dict[str, Array]:
+        inverses = {"inverse_relations": self.inverse_relations} if len(self.inverse_relations) else {}
+        return {"entities": self.entities, "relations": self.forward_relations} | inverses
+
+    @torch.no_grad()
+    def score(self, part: Part, first: Array, second: Array) -> Tensor:
+        if part == "relation":
+            return self.scorer.score_all(part, self.entities[first], self.entities[second], self._relations)
+        if part == "tail":
+            return self.scorer.score_all(part, self.entities[first], self.relations[second], self._entities)
+        if len(self.inverse_relations):
+            return self.scorer.score_all("tail", self.entities[second], self.inverse_relations[first], self._entities)
+        return self.scorer.score_all(part, self.relations[first], self.entities[second], self._entities)

@@ -1,0 +1,77 @@
+"""The best k answers to each query, for evaluation and for queries alike. It takes tensors or NumPy arrays."""
+
+import math
+from collections.abc import Iterable
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from kgzoo.errors import DivergedError
+from kgzoo.predictors.base import Array, to_numpy
+
+Cells = tuple[np.ndarray, np.ndarray]
+"""Rising rows, and a column for each."""
+NO_CELLS: Cells = np.zeros(0, np.int64), np.zeros(0, np.int64)
+_LONGEST_IN_KERNEL = 128
+
+
+class Ranked(NamedTuple):
+    """One entry an answer, query after query. Ranks count from 1."""
+
+    queries: np.ndarray
+    ranks: np.ndarray
+    answers: np.ndarray
+    scores: np.ndarray
+
+
+def require_finite(scores: Array) -> None:
+    """A score that is not finite is an error, never a rank. A sum is the cheapest pass, unless it overflows."""
+    if not math.isfinite(scores.sum()) and not (math.isfinite(scores.min()) and math.isfinite(scores.max())):
+        raise DivergedError("The model gave a score that is not finite, so training has diverged. Lower --model.lr.")
+
+
+def top_k(blocks: Iterable[Array], k: int, masked: Cells = NO_CELLS, allowed: np.ndarray | None = None) -> Ranked:
+    """Rank the columns of `blocks` side by side, which are overwritten. Among equal scores the lower column wins.
+
+    `masked` cells are left out, and so are all columns but the rising `allowed` ones. A row may get fewer than `k`.
+    """
+    blocks = iter(blocks)
+    blocks = chain([first := next(blocks)], blocks)
+    if allowed is None and not isinstance(first, np.ndarray):
+        from kgzoo.ops.dispatch import find_kernel
+
+        if k <= _LONGEST_IN_KERNEL and (kernel := find_kernel("top_k", first.numel(), first)):
+            columns, values, faults = kernel.best_columns(blocks, len(first), masked, k)
+            require_finite(faults)
+            rows, ranks = np.nonzero(columns >= 0)
+            return Ranked(rows, ranks + 1, columns[rows, ranks], values[rows, ranks])
+    found, start = [], 0
+    for scores in blocks:
+        require_finite(scores)
+        columns = np.arange(start, start := start + scores.shape[1])
+        inside = (masked[1] >= columns[0]) & (masked[1] < start)
+        scores[masked[0][inside], masked[1][inside] - columns[0]] = -np.inf
+        if allowed is not None:
+            kept = np.flatnonzero(np.isin(columns, allowed, assume_unique=True))
+            scores, columns = scores[:, kept], columns[kept]
+        rows, positions, values = _contenders(scores, k)
+        found.append((rows, columns[positions], values))
+    rows, columns, values = map(np.concatenate, zip(*found, strict=True))
+    order = np.lexsort((columns, -values, rows))
+    ranks = np.arange(1, len(order) + 1) - np.searchsorted(rows[order], rows[order])
+    order = order[ranks <= k]
+    return Ranked(rows[order], ranks[ranks <= k], columns[order], values[order])
+
+
+def _contenders(scores: Array, k: int) -> tuple[np.ndarray, ...]:
+    """The rows, columns and scores of a few cells that include each row's best k."""
+    keep = scores > -np.inf if scores.shape[1] <= k else None
+    if keep is None:
+        best = np.partition(scores, -k)[:, -k:] if isinstance(scores, np.ndarray) else scores.topk(k).values.flip(1)
+        kth = best[:, :1].clip(min=-3e38)  # Above the masked cells, also in half precision.
+        keep = scores >= kth
+        if keep.sum() > 2 * k * len(scores):  # Of many ties for the last rank, the first k will do.
+            keep &= (scores > kth) | ((scores == kth).cumsum(1) <= k)
+    rows, columns = keep.nonzero() if isinstance(keep, np.ndarray) else keep.nonzero(as_tuple=True)
+    return to_numpy(rows), to_numpy(columns), to_numpy(scores[rows, columns])

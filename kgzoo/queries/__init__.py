@@ -1,0 +1,1 @@
+"""A predictor and the user's ids in, tables out."""

@@ -1,0 +1,1 @@
+"""The LightningModules that models derive from, with their stages, losses and batches."""

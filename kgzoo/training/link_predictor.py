@@ -1,0 +1,137 @@
+"""The base class of link predictors."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Literal
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from kgzoo.data.dataset import TripleData
+from kgzoo.evaluation.links import LinkEvaluator
+from kgzoo.nn.networks.embeddings import EmbeddingNetwork
+from kgzoo.nn.networks.graphs import Graph
+from kgzoo.nn.networks.tables import Kind, Table
+from kgzoo.nn.triple_scorer import TripleScorer
+from kgzoo.predictors.base import Array, Part, TriplePredictor
+from kgzoo.predictors.embeddings import EmbeddingPredictor
+from kgzoo.queries.predict import Predictions
+from kgzoo.training.checks import require_choice, require_positive, require_share
+from kgzoo.training.link import LinkRanking, LinkSettings
+from kgzoo.training.model import Model
+from kgzoo.training.stage import Network, Stage
+
+Side = Literal["head", "tail"]
+
+
+class LinkPredictor(Model):
+    """Scores triples by the vectors of their parts. A subclass gives `score`, or a scorer in `make_scorer`.
+
+    Args:
+        width: Width of the embeddings.
+        dropout: Share of the coordinates to ignore for each training query.
+    """
+
+    kind = "link"
+    monitor = "mrr"
+    length: float | None = None
+    """The length that entity vectors are scaled to. With None they keep their own."""
+
+    def __init__(self, width: int = 128, dropout: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(LinkSettings(**kwargs))
+        require_positive(width=width)
+        require_share(dropout=dropout)
+        self.width, self.dropout = width, dropout
+
+    def score(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
+        """The score of each triple, higher for a likelier one. The three broadcast to [..., width]. Returns [...]."""
+        raise NotImplementedError(f"{type(self).__name__} must define score(head, relation, tail), or make_scorer.")
+
+    def make_scorer(self) -> TripleScorer:
+        return _ScoreMethod(self.width, self.dropout, self.score)
+
+    def build(self, graph: Graph) -> None:
+        scorer = self.new_scorer()
+        self.network = EmbeddingNetwork(*self.new_tables(graph, self.width), scorer, self.length)
+
+    def new_scorer(self) -> TripleScorer:
+        """A `score` of the model's own wins over the scorer of a model that it derives from."""
+        scorer = LinkPredictor.make_scorer(self) if self.overrides(LinkPredictor, "score") else self.make_scorer()
+        if (members := self.settings.members or 1) > 1:
+            scorer.require_divisible(members)
+        return scorer
+
+    def new_tables(self, graph: Graph, width: int) -> tuple[Table, Table]:
+        """Random entity and relation embeddings."""
+        entities, relations = (0.1, 1.0) if self.length is None else (0.3, 0.3)  # About the length of a row.
+        kinds: list[Kind] = ["relations", "inverse relations"] if self.settings.inverse_relations else ["relations"]
+        return (
+            Table(graph, "entities", width=width, std=entities / width**0.5),
+            Table(graph, *kinds, width=width, std=relations / width**0.5),
+        )
+
+    def graph_of(self, data: TripleData) -> Graph:
+        triples = torch.tensor(data.splits.train)
+        return Graph(triples=triples, num_entities=len(data.entities), num_relations=len(data.relations))
+
+    def make_evaluator(self, data: TripleData) -> LinkEvaluator:
+        return LinkEvaluator(data)
+
+    def stages(self) -> list[Stage]:
+        return [Stage.of(LinkRanking(self.settings), replace(self.settings, check_every=self.settings.validate_every))]
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        return self.with_other_parameters(self.embedding_groups(self.network), decay_scale=0.0)
+
+    def embedding_groups(self, network: Any) -> list[dict[str, Any]]:
+        return [
+            {"params": [network.entity_embeddings.weight]},
+            {"params": [network.relation_embeddings.weight], "lr_scale": self.settings.relation_lr, "decay_scale": 0.0},
+        ]
+
+    def make_predictor(self, network: Network, graph: Graph) -> TriplePredictor:
+        entities, relations, scorer = network(graph, None)
+        tables = entities.detach().clone(), relations.detach().clone()
+        return EmbeddingPredictor(*tables, self.snapshot(scorer), graph.num_relations)
+
+    def score_entities(self, anchors: Tensor, relations: Tensor, side: Side) -> Tensor:
+        """A new [queries, entities] tensor for the missing `side`. Override it to change what is served."""
+        require_choice(Side, side=side)
+        return super().predictor.score(side, *((anchors, relations) if side == "tail" else (relations, anchors)))
+
+    def score_relations(self, heads: Tensor, tails: Tensor) -> Tensor:
+        """A new [queries, relations] tensor. Override it to change what is served."""
+        return super().predictor.score("relation", heads, tails)
+
+    @property
+    def predictor(self) -> TriplePredictor:
+        own = super().predictor
+        is_plain = not self.overrides(LinkPredictor, "score_entities", "score_relations")
+        return own if is_plain else self.keep("overridden", lambda: _Overridden(self.detached(), own))
+
+    def predict_step(self, triples: list[tuple[Any, Any, Any]], *_: Any) -> pd.DataFrame:
+        """The tables of `Run.predict` for a batch of (head, relation, tail) ids, of which one in each is None."""
+        queries = self.keep("queries", lambda: Predictions(self.data, lambda: self.predictor))
+        return pd.concat(map(queries.table, triples), ignore_index=True)
+
+
+class _ScoreMethod(TripleScorer):
+    def __init__(self, channels: int, dropout: float, method: Callable[[Tensor, Tensor, Tensor], Tensor]) -> None:
+        super().__init__(channels, dropout)
+        self.method = method
+
+    def score(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
+        return self.method(head, relation, tail)
+
+
+class _Overridden(TriplePredictor):
+    def __init__(self, model: LinkPredictor, own: TriplePredictor) -> None:
+        self.model, self.device, self.embeddings = model, model.device, own.embeddings  # type: ignore[method-assign]
+
+    @torch.no_grad()
+    def score(self, part: Part, first: Array, second: Array) -> Tensor:
+        first, second = (torch.as_tensor(indices, device=self.device) for indices in (first, second))
+        if part == "relation":
+            return self.model.score_relations(first, second)
+        return self.model.score_entities(*((first, second) if part == "tail" else (second, first)), part)

@@ -1,0 +1,105 @@
+"""The evaluation protocol, on predictors whose scores are a table."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kgzoo.data.dataset import Splits, TripleData
+from kgzoo.data.vocabulary import Vocabulary
+from kgzoo.evaluation.links import LinkEvaluator
+from kgzoo.ops import chunks
+from kgzoo.predictors.base import PARTS, TriplePredictor
+
+
+class Table(TriplePredictor):
+    """Scores are [heads, relations, tails]."""
+
+    def __init__(self, scores, *splits):
+        self.scores = scores
+        entities, relations = ([f"{kind}{n}" for n in range(scores.size(axis))] for axis, kind in enumerate("er"))
+        self.data = TripleData(
+            entities=Vocabulary("entity", entities),
+            relations=Vocabulary("relation", relations),
+            splits=Splits(*(np.array(rows, np.int64).reshape(-1, 3) for rows in splits)),
+        )
+        self.evaluator = LinkEvaluator(self.data)
+
+    def score(self, part, first, second):
+        return self.scores.movedim(PARTS.index(part), 2)[first, second]
+
+    def evaluate(self, split):
+        return self.evaluator.evaluate(self, split).figures
+
+    def breakdown(self, split):
+        return self.evaluator.evaluate(self, split).groups()
+
+
+def random_model(seed, entities=70):
+    """A dense graph among the first six entities, and scores with many ties."""
+    torch.manual_seed(seed)
+    triples = torch.ones(6, 3, 6).nonzero()[torch.randperm(108)].tolist()
+    return Table(torch.randint(4, (entities, 3, entities)).float(), triples[:40], triples[40:55], triples[55:70])
+
+
+@given(seed=st.integers(0, 1000), split=st.sampled_from(["valid", "test"]), column=st.integers(0, 2))
+def test_ranks_are_filtered_by_the_splits_up_to_their_own(seed, split, column):
+    model = random_model(seed, entities=6)
+    triples = getattr(model.data.splits, split)
+    true = {tuple(row) for rows in model.data.splits[: 2 if split == "valid" else 3] for row in rows.tolist()}
+    expected = []
+    for triple in triples.tolist():
+        others = {(*triple[:column], n, *triple[column + 1 :]) for n in range(model.scores.size(column))} - true
+        gaps = [float(model.scores[other] - model.scores[tuple(triple)]) for other in others]
+        expected.append(1 + sum(gap > 0 for gap in gaps) + gaps.count(0) / 2)
+    assert model.evaluator.ranks(model, split, PARTS[column], triples).tolist() == expected
+
+
+@pytest.mark.parametrize("at_once", [1, 2**24])
+def test_a_constant_scorer_of_five_candidates_gets_a_third(at_once, monkeypatch):
+    monkeypatch.setattr(chunks, "CPU_ELEMENTS", at_once)
+    model = Table(torch.zeros(5, 150, 5), [(2, 0, 3)], [], [(0, relation, 1) for relation in range(150)])
+    assert model.evaluate("test")["mrr"] == pytest.approx(1 / 3)
+
+
+def test_unseen_ids_are_misses_and_the_figure_without_them_stands_beside():
+    scores = torch.zeros(3, 2, 3)
+    scores[0, 1, 2] = 1
+    model = Table(scores, [(1, 0, 1)], [], [(0, 1, 2), (3, 1, 2), (0, 1, 4), (0, 2, 2)])
+    figures = model.evaluate("test")
+    assert [figures[name] for name in ("mrr", "head_hits@10", "relation_mrr")] == [0.25] * 3
+    assert (figures["seen_mrr"], figures["unseen_rows"], figures["mean_rank"]) == (1, 3, (1 + 3 * 4) / 4)
+    groups = [(record["group"], record["count"], record["mrr"]) for record in model.breakdown("test")]
+    assert groups == [("r1", 3, pytest.approx(1 / 3)), ("(not in training)", 1, 0)]
+
+
+def test_the_figures_agree_with_each_other():
+    model = random_model(0)
+    figures, records = model.evaluate("valid"), model.breakdown("valid")
+    assert figures["mrr"] == pytest.approx((figures["head_mrr"] + figures["tail_mrr"]) / 2)
+    assert figures["mrr"] == pytest.approx(sum(record["mrr"] * record["count"] for record in records) / 15)
+    assert figures["mrr"] == pytest.approx(model.evaluator.monitored(model))
+
+
+def test_new_weights_are_ranked_anew():
+    model = random_model(0)
+    before = model.evaluate("test")["mrr"]
+    model.scores[tuple(model.data.splits.test.T)] = 10
+    assert before < model.evaluate("test")["mrr"] == 1
+
+
+def test_the_whole_protocol_matches_pykeen():
+    from pykeen.evaluation import RankBasedEvaluator
+    from pykeen.models import FixedModel
+    from pykeen.triples import KGInfo
+
+    model = random_model(0)
+    peer = FixedModel(triples_factory=KGInfo(70, 3, create_inverse_triples=False))
+    peer._generate_fake_scores = lambda h, r, t: model.scores[h, r, t]
+    train, valid, test = map(torch.from_numpy, model.data.splits)
+    results = RankBasedEvaluator().evaluate(peer, test, 4, additional_filter_triples=[train, valid], use_tqdm=False)
+    figures = model.evaluate("test")
+    for side, prefix in (("both", ""), ("head", "head_"), ("tail", "tail_")):
+        for name in ("mrr", "mean_rank", "hits@1", "hits@3", "hits@10"):
+            assert figures[prefix + name] == pytest.approx(results.get_metric(f"{side}.realistic.{name}"))
