@@ -19,7 +19,7 @@ from kgzoo import KGDataModule
 from kgzoo.data.dataset import InteractionData, Splits
 from kgzoo.data.loading import load
 from kgzoo.models.kgat import KGAT
-from kgzoo.nn.networks.queries import Query
+from kgzoo.nn.networks import Query
 from kgzoo.predictors.vectors import VectorPredictor
 from kgzoo.queries.explain import Explanations
 

@@ -5,27 +5,14 @@ from typing import TYPE_CHECKING
 from kgzoo.importing import lazy_attributes
 
 if TYPE_CHECKING:
-    from kgzoo.allocator import keep_freed_memory
-    from kgzoo.errors import KgzooError
-    from kgzoo.runs.api import fit
-    from kgzoo.runs.run import Run, load
-    from kgzoo.training.datamodule import KGDataModule
-    from kgzoo.training.link_predictor import LinkPredictor
-    from kgzoo.training.recommenders import PairRecommender, VectorRecommender
-    from kgzoo.training.schedule import UntrainedWarning
-
-__all__ = [
-    "KGDataModule",
-    "KgzooError",
-    "LinkPredictor",
-    "PairRecommender",
-    "Run",
-    "UntrainedWarning",
-    "VectorRecommender",
-    "fit",
-    "keep_freed_memory",
-    "load",
-]
+    from kgzoo.allocator import keep_freed_memory as keep_freed_memory
+    from kgzoo.errors import KgzooError as KgzooError
+    from kgzoo.runs.api import fit as fit
+    from kgzoo.runs.run import Run as Run, load as load
+    from kgzoo.training.datamodule import KGDataModule as KGDataModule
+    from kgzoo.training.link_predictor import LinkPredictor as LinkPredictor
+    from kgzoo.training.recommenders import PairRecommender as PairRecommender, VectorRecommender as VectorRecommender
+    from kgzoo.training.schedule import UntrainedWarning as UntrainedWarning
 
 # Imported on first use, so that `kgzoo.nn` loads no Lightning and a query loads no torch.
 _HOMES = {
@@ -40,4 +27,5 @@ _HOMES = {
     "keep_freed_memory": "allocator",
     "load": "runs.run",
 }
+__all__ = list(_HOMES)
 __getattr__ = lazy_attributes(__name__, _HOMES)

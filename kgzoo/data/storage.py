@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from safetensors.numpy import load as deserialise
-from safetensors.numpy import save as serialise
+from safetensors.numpy import load as deserialise, save as serialise
 
 from kgzoo.data.dataset import Dataset, InteractionData, Splits, TripleData
 from kgzoo.data.vocabulary import Vocabulary

@@ -5,12 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kgzoo.checks import require_positive
 from kgzoo.models.mf import MF, MFNetwork
-from kgzoo.nn.networks.graphs import InteractionGraph
-from kgzoo.nn.networks.queries import Query, Vectors
-from kgzoo.nn.networks.tables import Table, by_id
+from kgzoo.nn.networks import InteractionGraph, Query, Table, Vectors, by_id
 from kgzoo.nn.transr import TransR
-from kgzoo.training.checks import require_positive
 from kgzoo.training.stage import Losses
 
 

@@ -7,14 +7,13 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from kgzoo.checks import require_positive
 from kgzoo.errors import KgzooError
 from kgzoo.evaluation.recommendation import EvaluationSettings
-from kgzoo.nn.networks.graphs import InteractionGraph
-from kgzoo.nn.networks.queries import Query, Scores
+from kgzoo.nn.networks import InteractionGraph, Query, Scores
 from kgzoo.ops import Adjacency, aggregate
 from kgzoo.ops.chunks import chunk_size
 from kgzoo.predictors.pairs import PairPredictor
-from kgzoo.training.checks import require_positive
 from kgzoo.training.recommenders import Recommender
 from kgzoo.training.stage import Network, Stage
 

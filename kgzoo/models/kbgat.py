@@ -7,12 +7,12 @@ from typing import Any, Literal
 import numpy as np
 import torch
 
+from kgzoo.checks import require_choice, require_not_negative, require_positive, require_share
 from kgzoo.errors import KgzooError
 from kgzoo.nn import ComplExScorer, ConvKB, KBGATEncoder, TransEScorer, TripleScorer
+from kgzoo.nn.networks import Graph
 from kgzoo.nn.networks.embeddings import EmbeddingNetwork
-from kgzoo.nn.networks.graphs import Graph
 from kgzoo.nn.networks.kbgat import KBGATNetwork
-from kgzoo.training.checks import require_choice, require_not_negative, require_positive, require_share
 from kgzoo.training.link import LinkRanking
 from kgzoo.training.link_predictor import LinkPredictor
 from kgzoo.training.model import attention_arrays

@@ -8,12 +8,12 @@ from typing import Any, Literal
 import numpy as np
 from torch import Tensor
 
+from kgzoo.checks import require_choice, require_not_negative, require_positive, require_share
 from kgzoo.nn.kgat_conv import Aggregator
-from kgzoo.nn.networks.graphs import InteractionGraph
+from kgzoo.nn.networks import InteractionGraph
 from kgzoo.nn.networks.inputs import attribute_edges
 from kgzoo.nn.networks.kgat import Attention, KGATNetwork
 from kgzoo.ops.ridge import ridge_predictions
-from kgzoo.training.checks import require_choice, require_not_negative, require_positive, require_share
 from kgzoo.training.model import attention_arrays
 from kgzoo.training.recommenders import VectorRecommender
 from kgzoo.training.stage import Losses, Stage

@@ -3,18 +3,15 @@
 from functools import partial
 from typing import Any, Literal
 
+from kgzoo.checks import require_choice, require_positive
 from kgzoo.nn.kgcn_conv import Aggregator
-from kgzoo.nn.networks.graphs import InteractionGraph
+from kgzoo.nn.networks import InteractionGraph
 from kgzoo.nn.networks.kgcn import Encoded, KGCNNetwork
-from kgzoo.predictors.base import SCORES_AT_ONCE
-from kgzoo.predictors.pairs import PairPredictor
-from kgzoo.training.checks import require_choice, require_positive
 from kgzoo.training.recommenders import PairRecommender
-from kgzoo.training.stage import Network
 
 Penalised = Literal["batch", "all"]
 # The kernel's loops run over users, so it needs many of them however many items there are.
-_FEWEST_USERS, _MOST_USERS = 256, 512
+_USERS_AT_ONCE = 256
 
 
 class KGCN(PairRecommender):
@@ -55,6 +52,7 @@ class KGCN(PairRecommender):
         require_positive(dim=dim, hops=hops, neighbours=neighbours, temperature=temperature, layer_lr=layer_lr)
         require_positive(init_std=init_std)
         self.layer_lr, self.min_triples, self.penalise_all = layer_lr, max(1, min_triples), penalise == "all"
+        self.scores_by_user, self.new_user = hops > 1, KGCNNetwork.new_user if history_users else None
         self.new_network = partial(
             KGCNNetwork,
             dim=dim,
@@ -68,7 +66,7 @@ class KGCN(PairRecommender):
         )
 
     def build(self, graph: InteractionGraph) -> None:
-        self.network = self.new_network(graph)
+        self.network, self.pairs_at_once = self.new_network(graph), _USERS_AT_ONCE * graph.num_items
 
     def encode(self, graph: InteractionGraph) -> Encoded:
         return self.network.encode(graph)
@@ -76,11 +74,3 @@ class KGCN(PairRecommender):
     def parameter_groups(self) -> list[dict[str, Any]]:
         tables = [table.weight for table in (self.network.inputs, self.network.user_embeddings) if table is not None]
         return self.with_other_parameters([{"params": tables}], lr_scale=self.layer_lr)
-
-    def make_predictor(self, network: Network, graph: InteractionGraph) -> PairPredictor:
-        twin, users_at_once = (
-            self.snapshot(self),
-            min(max(_FEWEST_USERS, SCORES_AT_ONCE // graph.num_items), _MOST_USERS),
-        )
-        new_user = twin.network.new_user if twin.network.user_embeddings is None else None
-        return PairPredictor(twin, graph, twin.encode(graph), new_user, users_at_once, len(twin.network.convs) > 1)

@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kgzoo.checks import require_not_negative, require_positive
 from kgzoo.models.kgcn import KGCN
-from kgzoo.nn.networks.graphs import InteractionGraph
+from kgzoo.nn.networks import InteractionGraph
 from kgzoo.nn.user_hops import propagate_labels
 from kgzoo.ops.adjacency import Adjacency, distinct
-from kgzoo.training.checks import require_not_negative, require_positive
 from kgzoo.training.ranking import TrainingRows
 from kgzoo.training.stage import Losses
 

@@ -5,12 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from kgzoo.checks import require_positive
 from kgzoo.models.mf import MF, MFNetwork
 from kgzoo.nn.edge_weights import degree_weights
-from kgzoo.nn.networks.graphs import InteractionGraph
-from kgzoo.nn.networks.queries import Query, Vectors
+from kgzoo.nn.networks import InteractionGraph, Query, Vectors
 from kgzoo.ops import Adjacency, aggregate
-from kgzoo.training.checks import require_positive
 
 
 class LightGCNNetwork(MFNetwork):

@@ -4,10 +4,8 @@ from typing import Any
 
 from torch import nn
 
-from kgzoo.nn.networks.graphs import InteractionGraph
-from kgzoo.nn.networks.queries import Query, Vectors
-from kgzoo.nn.networks.tables import Table
-from kgzoo.training.checks import require_positive
+from kgzoo.checks import require_positive
+from kgzoo.nn.networks import InteractionGraph, Query, Table, Vectors
 from kgzoo.training.recommenders import VectorRecommender
 
 

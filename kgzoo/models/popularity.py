@@ -3,7 +3,7 @@
 from typing import Any
 
 from kgzoo.evaluation.recommendation import EvaluationSettings
-from kgzoo.nn.networks.graphs import InteractionGraph
+from kgzoo.nn.networks import InteractionGraph
 from kgzoo.predictors.counts import PopularityPredictor
 from kgzoo.training.recommenders import Recommender
 from kgzoo.training.stage import Network, Stage

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from kgzoo.checks import require_positive
 from kgzoo.nn.convkb import TransEScorer
-from kgzoo.training.checks import require_positive
 from kgzoo.training.link_predictor import LinkPredictor
 
 

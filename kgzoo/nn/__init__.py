@@ -5,33 +5,17 @@ from typing import TYPE_CHECKING
 from kgzoo.importing import lazy_attributes
 
 if TYPE_CHECKING:
-    from kgzoo.nn.complex import ComplExScorer
-    from kgzoo.nn.convkb import ConvKB, TransEScorer
-    from kgzoo.nn.dot_product_scorer import DotProductScorer
-    from kgzoo.nn.graph import PreparedGraph
-    from kgzoo.nn.kbgat_conv import KBGATConv
-    from kgzoo.nn.kbgat_encoder import KBGATEncoder
-    from kgzoo.nn.kgat_conv import KGATConv
-    from kgzoo.nn.kgcn_conv import KGCNConv
-    from kgzoo.nn.relation_summary import RelationSummary
-    from kgzoo.nn.transr import TransR
-    from kgzoo.nn.triple_scorer import Part, TripleScorer
-
-__all__ = [
-    "ComplExScorer",
-    "ConvKB",
-    "DotProductScorer",
-    "KBGATConv",
-    "KBGATEncoder",
-    "KGATConv",
-    "KGCNConv",
-    "Part",
-    "PreparedGraph",
-    "RelationSummary",
-    "TransEScorer",
-    "TransR",
-    "TripleScorer",
-]
+    from kgzoo.nn.complex import ComplExScorer as ComplExScorer
+    from kgzoo.nn.convkb import ConvKB as ConvKB, TransEScorer as TransEScorer
+    from kgzoo.nn.dot_product_scorer import DotProductScorer as DotProductScorer
+    from kgzoo.nn.graph import PreparedGraph as PreparedGraph
+    from kgzoo.nn.kbgat_conv import KBGATConv as KBGATConv
+    from kgzoo.nn.kbgat_encoder import KBGATEncoder as KBGATEncoder
+    from kgzoo.nn.kgat_conv import KGATConv as KGATConv
+    from kgzoo.nn.kgcn_conv import KGCNConv as KGCNConv
+    from kgzoo.nn.relation_summary import RelationSummary as RelationSummary
+    from kgzoo.nn.transr import TransR as TransR
+    from kgzoo.nn.triple_scorer import Part as Part, TripleScorer as TripleScorer
 
 # Imported on first use, so that a model without a MessagePassing layer loads no PyG.
 _HOMES = {
@@ -49,5 +33,6 @@ _HOMES = {
     "TransR": "transr",
     "TripleScorer": "triple_scorer",
 }
+__all__ = list(_HOMES)
 __getattr__ = lazy_attributes(__name__, _HOMES)
 __dir__ = __all__.copy

@@ -1,6 +1,6 @@
 """The attentive propagation layer of KGAT."""
 
-from typing import Any, Literal, get_args, overload
+from typing import Any, Literal, overload
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,8 @@ from torch.nn.functional import leaky_relu_
 from torch_geometric.typing import OptTensor
 from torch_geometric.utils import softmax
 
-from kgzoo.errors import KgzooError, unknown_name
+from kgzoo.checks import require_choice
+from kgzoo.errors import KgzooError
 from kgzoo.nn.lazy_widths import Widths
 from kgzoo.nn.relational_conv import SLOPE, Edges, Features, Off, WithAttention
 from kgzoo.nn.transr import TransR
@@ -61,8 +62,7 @@ class KGATConv(WeightedSumConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if aggregator not in get_args(Aggregator):
-            raise unknown_name("aggregator", aggregator, get_args(Aggregator))
+        require_choice(Aggregator, aggregator=aggregator)
         self.out_channels, self.num_relations, self.aggregator = out_channels, num_relations, aggregator
         self.relation_channels, self.shared_projection = relation_channels, shared_projection
         self.dropout, self.has_bias = dropout, bias

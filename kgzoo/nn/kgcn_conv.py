@@ -1,6 +1,6 @@
 """The layer of KGCN and KGNN-LS, whose attention depends on the user."""
 
-from typing import Any, Literal, get_args, overload
+from typing import Any, Literal, overload
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,8 @@ from torch.nn.functional import linear
 from torch_geometric.typing import OptTensor
 from torch_geometric.utils import softmax
 
-from kgzoo.errors import KgzooError, unknown_name
+from kgzoo.checks import require_choice
+from kgzoo.errors import KgzooError
 from kgzoo.nn.graph import PreparedGraph
 from kgzoo.nn.lazy_widths import Widths
 from kgzoo.nn.relational_conv import Edges, Features, Off, WithAttention
@@ -65,10 +66,8 @@ class KGCNConv(WeightedSumConv):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        if aggregator not in get_args(Aggregator):
-            raise unknown_name("aggregator", aggregator, get_args(Aggregator))
-        if activation not in get_args(Activation):
-            raise unknown_name("activation", activation, get_args(Activation))
+        require_choice(Aggregator, aggregator=aggregator)
+        require_choice(Activation, activation=activation)
         self.out_channels, self.num_relations, self.aggregator = out_channels, num_relations, aggregator
         self.activation, self._user_channels, self.has_bias = activation, user_channels, bias
         self._set_widths(in_channels)

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding
 
-from kgzoo.errors import KgzooError, unknown_name
+from kgzoo.checks import require_choice
+from kgzoo.errors import KgzooError
 from kgzoo.nn.indices import index_bound
 from kgzoo.ops import dropout
 from kgzoo.ops.chunks import in_chunks
@@ -224,8 +225,7 @@ class TripleScorer(nn.Module):
         return scores.expand(len(first), candidates.size(1)).contiguous()
 
     def _prepare(self, part: Part, first: Tensor, second: Tensor, candidates: Tensor) -> Any:
-        if part not in get_args(Part):
-            raise unknown_name("part", str(part), get_args(Part))
+        require_choice(Part, part=part)
         self._check_width(first, second, candidates)
         if first.dim() != 2 or first.shape != second.shape or candidates.dim() != 2:
             shapes = ", ".join(str(list(vectors.shape)) for vectors in (first, second, candidates))

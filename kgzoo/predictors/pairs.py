@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kgzoo.nn.networks.graphs import InteractionGraph
-from kgzoo.nn.networks.queries import Query, Scores
+from kgzoo.nn.networks import InteractionGraph, Query, Scores
 from kgzoo.predictors.base import Array, ItemPredictor, to_numpy
 
 _PAIRS_AT_ONCE = 2**16

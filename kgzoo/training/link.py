@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from kgzoo.checks import require_choice, require_not_negative, require_positive, require_share
 from kgzoo.errors import KgzooError
 from kgzoo.evaluation.base import ALONE, Processes
-from kgzoo.nn.networks.graphs import Graph, with_inverses
-from kgzoo.nn.networks.queries import TripleVectors
+from kgzoo.nn.networks import Graph, TripleVectors
+from kgzoo.nn.networks.graphs import with_inverses
 from kgzoo.nn.sampling import NegativeSampler
 from kgzoo.nn.triple_scorer import Part
 from kgzoo.ops import Adjacency
-from kgzoo.training.checks import require_choice, require_not_negative, require_positive, require_share
 from kgzoo.training.stage import Losses, Network, shuffled
 
 Loss = Literal["softmax", "margin", "soft-margin"]

@@ -8,16 +8,16 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from kgzoo.checks import require_choice, require_positive, require_share
 from kgzoo.data.dataset import TripleData
 from kgzoo.evaluation.links import LinkEvaluator
+from kgzoo.nn.networks import Graph, Table
 from kgzoo.nn.networks.embeddings import EmbeddingNetwork
-from kgzoo.nn.networks.graphs import Graph
-from kgzoo.nn.networks.tables import Kind, Table
+from kgzoo.nn.networks.tables import Kind
 from kgzoo.nn.triple_scorer import TripleScorer
 from kgzoo.predictors.base import Array, Part, TriplePredictor
 from kgzoo.predictors.embeddings import EmbeddingPredictor
 from kgzoo.queries.predict import Predictions
-from kgzoo.training.checks import require_choice, require_positive, require_share
 from kgzoo.training.link import LinkRanking, LinkSettings
 from kgzoo.training.model import Model
 from kgzoo.training.stage import Network, Stage

@@ -18,7 +18,7 @@ from kgzoo.data import storage
 from kgzoo.data.dataset import Dataset
 from kgzoo.errors import KgzooError
 from kgzoo.evaluation.base import ALONE, Evaluator, HeldOut, Processes
-from kgzoo.nn.networks.tables import Table
+from kgzoo.nn.networks import Table
 from kgzoo.ops.adam import TableAdamW
 from kgzoo.ops.dispatch import fits_kernels
 from kgzoo.predictors.base import to_numpy

@@ -10,17 +10,16 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
+from kgzoo.checks import require_choice, require_not_negative, require_positive
 from kgzoo.evaluation.base import ALONE, Processes
 from kgzoo.evaluation.recommendation import EvaluationSettings
-from kgzoo.nn.networks.graphs import InteractionGraph
-from kgzoo.nn.networks.queries import Query, Vectors
+from kgzoo.nn.networks import InteractionGraph, Query, Vectors
 from kgzoo.nn.sampling import NegativeSampler
 from kgzoo.ops import edge_dot
 from kgzoo.ops.adjacency import Adjacency, distinct, inverse_permutation, offsets
 from kgzoo.ops.softmax_loss import picked_loss, softmax_loss
 from kgzoo.ops.unit_rows import unit_rows
 from kgzoo.training.candidate_blocks import CandidateBlocks
-from kgzoo.training.checks import require_choice, require_not_negative, require_positive
 from kgzoo.training.stage import Losses, Network, shuffled
 
 Loss = Literal["softmax", "bpr", "bce"]

@@ -8,16 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from kgzoo.checks import require_positive
 from kgzoo.data.dataset import InteractionData
 from kgzoo.data.graphs import connected_triples
 from kgzoo.evaluation.recommendation import EvaluationSettings, RecommendationEvaluator
-from kgzoo.nn.networks.graphs import InteractionGraph
-from kgzoo.nn.networks.queries import Query, Vectors
+from kgzoo.nn.networks import InteractionGraph, Query, Vectors
 from kgzoo.predictors.base import Array, ItemPredictor
 from kgzoo.predictors.pairs import PairPredictor
 from kgzoo.predictors.vectors import VectorPredictor
 from kgzoo.queries.recommend import Recommendations
-from kgzoo.training.checks import require_positive
 from kgzoo.training.model import Model
 from kgzoo.training.ranking import PairRanking, RankingSettings, VectorRanking
 from kgzoo.training.stage import Network, Stage
@@ -25,7 +24,6 @@ from kgzoo.training.stage import Network, Stage
 _NEW_ITEM_LENGTHS = (1.0, 0.85, 0.7, 0.55, 0.4)
 _CAUTIOUS = 0.7
 _HARMLESS = 0.998
-_PAIRS_AT_ONCE = 2**18
 
 
 class Recommender(Model):
@@ -173,6 +171,12 @@ class PairRecommender(Recommender):
     """
 
     penalise_all = False
+    pairs_at_once = 2**18
+    """About how many pairs `forward` is given in one call when all items are ranked."""
+    scores_by_user = False
+    """Whether one pair costs as much as all of its user's items."""
+    new_user: Callable[[Any, Tensor], Any] | None = None
+    """A model that serves histories has this method: from what `encode` gave and a history, to the same for user 0."""
 
     def __init__(self, negatives_per_user: int = 128, check_every: int = 5, **kwargs: Any) -> None:
         super().__init__(RankingSettings(check_every=check_every, **kwargs))
@@ -188,5 +192,5 @@ class PairRecommender(Recommender):
         return [Stage.of(objective, self.settings)]
 
     def make_predictor(self, network: Network, graph: InteractionGraph) -> PairPredictor:
-        twin = self.snapshot(self)
-        return PairPredictor(twin, graph, twin.encode(graph), users_at_once=max(1, _PAIRS_AT_ONCE // graph.num_items))
+        twin, users_at_once = self.snapshot(self), max(1, self.pairs_at_once // graph.num_items)
+        return PairPredictor(twin, graph, twin.encode(graph), twin.new_user, users_at_once, self.scores_by_user)

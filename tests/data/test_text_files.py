@@ -9,8 +9,7 @@ from itertools import permutations
 
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError

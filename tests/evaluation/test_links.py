@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from kgzoo.data.dataset import Splits, TripleData
 from kgzoo.data.vocabulary import Vocabulary

@@ -6,7 +6,7 @@ from torch_geometric.nn import LightGCN as PyGLightGCN
 from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError
 from kgzoo.models import CKE, EASE, MF, LightGCN
-from kgzoo.nn.networks.queries import Query
+from kgzoo.nn.networks import Query
 from kgzoo.ops import chunks
 from tests.graphs import assert_same_values_and_gradients, clubs, given_splits
 

@@ -9,7 +9,7 @@ from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError
 from kgzoo.models.kgat import KGAT
 from kgzoo.nn import TransR
-from kgzoo.nn.networks.queries import Query
+from kgzoo.nn.networks import Query
 from tests.graphs import assert_same_weights, clubs, given_splits
 
 OPTIONS = [

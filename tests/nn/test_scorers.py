@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from kgzoo.errors import KgzooError
 from kgzoo.nn import ComplExScorer, ConvKB, DotProductScorer, TransEScorer, TripleScorer

@@ -4,9 +4,7 @@ import numba
 import numpy as np
 import pytest
 import torch
-from hypothesis import example as example_case
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import example as example_case, given, strategies as st
 
 from kgzoo.ops.convkb import Queries, score_chosen
 from kgzoo.ops.convkb_rank import Candidates, score_all

@@ -1,6 +1,6 @@
 import torch
 
-from kgzoo.nn.networks.graphs import Graph
+from kgzoo.nn.networks import Graph
 from kgzoo.training.link import nearby
 
 

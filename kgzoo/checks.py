@@ -1,4 +1,4 @@
-"""Checks on a model's settings, so that a slip is named before any training."""
+"""Checks on settings, so that a slip is named before any training."""
 
 from typing import Any, get_args
 
