@@ -8,7 +8,7 @@ from torch import Tensor
 
 from kgzoo.nn.graph import PreparedGraph
 from kgzoo.nn.kgat_conv import KGATConv
-from kgzoo.nn.relational_conv import SLOPE
+from kgzoo.nn.relational_conv import SLOPE, RelationalConv
 from kgzoo.ops import Adjacency, aggregate, in_row_blocks
 from kgzoo.ops.dispatch import find_kernel, fits_vectors
 
@@ -39,24 +39,38 @@ def propagate_to(
     for layer in layers[:-1]:
         x = layer(x, graph)
         own.append(x.index_select(0, nodes))
+    if not _is_plain(layers[-1]):
+        return [*own, layers[-1](x, graph).index_select(0, nodes)]
     neighbourhood = aggregate(edges, None, x).index_select(0, nodes).to(x.dtype)
     return [*own, in_row_blocks(layers[-1].combine, own[-1], neighbourhood)]
 
 
+def is_unchanged(layer: RelationalConv, kind: type) -> bool:
+    """Whether the layer computes just what its `kind` does, so that its result may be found without calling it."""
+    methods = [name for name in ("forward", "combine", "activate") if hasattr(kind, name)]
+    overridden = any(getattr(getattr(layer, name), "__func__", None) is not getattr(kind, name) for name in methods)
+    return not (overridden or layer.takes_readable_path or any(map(_has_hooks, layer.modules())))
+
+
 def _is_plain(layer: KGATConv) -> bool:
-    """Whether the `bi_interaction` kernel does all that the layer would."""
-    if type(layer) is not KGATConv or layer.takes_readable_path or any(map(_has_hooks, layer.modules())):
-        return False
-    return layer.aggregator == "bi-interaction" and layer.lin.bias is not None and layer.dropout < 1
+    """Whether `combine` is all that the layer does to a weighted sum."""
+    return is_unchanged(layer, KGATConv) and isinstance(layer.in_channels, int) and layer.in_channels > 0
+
+
+def _suits_kernel(layer: KGATConv) -> bool:
+    return (
+        _is_plain(layer) and layer.aggregator == "bi-interaction" and layer.lin.bias is not None and layer.dropout < 1
+    )
 
 
 def _has_hooks(module: torch.nn.Module) -> bool:
+    """torch has no public way to ask."""
     return any((module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks))
 
 
 def _fused(layers: Sequence[KGATConv], x: Tensor, edges: Adjacency, nodes: Tensor) -> list[Tensor] | None:
     """`propagate_to` by the CPU's kernel, or `None` where that does not apply."""
-    if edges.weight is None or edges.weight.requires_grad or not all(map(_is_plain, layers)):
+    if edges.weight is None or edges.weight.requires_grad or not all(map(_suits_kernel, layers)):
         return None
     tensors = x, *(layer.lin.weight.T for layer in layers)
     if not fits_vectors(*tensors):

@@ -9,6 +9,7 @@ from torch.nn.functional import embedding
 from kgzoo.errors import KgzooError
 from kgzoo.nn.graph import PreparedGraph
 from kgzoo.nn.kgcn_conv import KGCNConv
+from kgzoo.nn.propagation import is_unchanged
 from kgzoo.nn.relation_summary import RelationSummary
 from kgzoo.ops import Adjacency, edge_softmax, edge_sum
 from kgzoo.ops.dispatch import find_kernel
@@ -30,15 +31,17 @@ def features_for_pairs(
 
     A node is computed once for each user who reaches it. With `neighbours`, it reads that many random edges.
     """
-    if len(layers) == 1:
+    if not layers:
+        return x.index_select(0, nodes)
+    if len(layers) == 1 and is_unchanged(layers[0], KGCNConv):
         wanted = nodes.bincount() > 0
         summary = summarise(layers[0], x, graph, wanted.nonzero().flatten(), neighbours)
         return summary.for_pairs(users, user_rows, (wanted.cumsum(0) - 1).index_select(0, nodes))
     edges, relations = _edges_into(graph, nodes, neighbours)
     keys = torch.cat([user_rows, user_rows.index_select(0, edges.targets)]) * len(x) + torch.cat([nodes, edges.sources])
-    keys, places = keys.unique(return_inverse=True)
+    keys, positions = keys.unique(return_inverse=True)
     below = features_for_pairs(layers[:-1], x, graph, users, keys // len(x), keys % len(x), neighbours)
-    own, sources = places.split([len(nodes), edges.num_edges])
+    own, sources = positions.split([len(nodes), edges.num_edges])
     features = below, below.index_select(0, own)
     return layers[-1](features, torch.stack([sources, edges.targets]), relations, users.index_select(0, user_rows))
 

@@ -28,11 +28,9 @@ KERNELS = {
     "convkb_chosen": 0,
     "convkb_sample": 0,
     "convkb_walk": 24,  # queries × filters; below that `convkb_chosen` is faster
-    "edge_dot": 2**20,  # edges × width
     "label_walk": 2**13,  # sampled paths
-    "pair_scores": 2**16,  # pairs × width
+    "mixture": 2**16,  # pairs × width
     "softmax_loss": 2**20,  # scores
-    "tanh": 2**16,  # pairs × width
     "top_k": 2**19,  # scores of a block
     "transr_attention": 2**19,  # nodes × width
     "transr_loss": 2**21,  # nodes × width

@@ -1,4 +1,4 @@
-"""Aggregation and edge scores over an `Adjacency`. No tensor here has a size of edges × width.
+"""Aggregation and edge scores over an `Adjacency`. No tensor here grows with edges × width.
 
 Every edge-sized argument and result is in the adjacency's order. Half precision is computed in float32, since a
 hub's sum would lose its small terms.
@@ -12,7 +12,6 @@ from torch.nn.functional import embedding_bag
 
 from kgzoo.ops.adjacency import Adjacency
 from kgzoo.ops.dense import block_rows
-from kgzoo.ops.dispatch import find_kernel
 
 
 @torch.compiler.disable
@@ -97,8 +96,6 @@ class _EdgeDot(torch.autograd.Function):
     def forward(ctx: Any, adjacency: Adjacency, query: Tensor, x: Tensor) -> Tensor:
         ctx.adjacency = adjacency
         ctx.save_for_backward(query, x)
-        if kernel := find_kernel("edge_dot", adjacency.num_edges * x.size(1), x):
-            return kernel.edge_dot(adjacency, query, x)
         out = x.new_empty(adjacency.num_edges)
         step = block_rows(x)
         for start in range(0, len(out), step):

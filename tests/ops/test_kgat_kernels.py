@@ -104,6 +104,20 @@ def test_a_subclass_keeps_its_own_way_to_combine():
     assert torch.equal(propagate_to([Doubling(16, 16, None)], x, random_graph(), torch.arange(NODES))[1], 2 * x)
 
 
+@pytest.mark.parametrize("nodes", [[3], range(NODES)], ids=str)
+@pytest.mark.parametrize("change", ["message", "hook", "paired widths"])
+def test_the_last_layer_is_called_unless_it_is_plain(nodes, change):
+    class Doubling(KGATConv):
+        def message(self, x_j, alpha):
+            return 2 * alpha[:, None] * x_j
+
+    layer = (Doubling if change == "message" else KGATConv)((16, 16) if change == "paired widths" else 16, 16, None)
+    if change == "hook":
+        layer.register_forward_hook(lambda _layer, _inputs, out: -out)
+    x, graph, nodes = torch.randn(NODES, 16), random_graph(), torch.tensor(nodes)
+    torch.testing.assert_close(propagate_to([layer], x, graph, nodes)[1], layer(x, graph)[nodes])
+
+
 @pytest.mark.parametrize(
     ("width", "ends", "relation", "message"),
     [

@@ -5,7 +5,6 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from kgzoo.ops import Adjacency, aggregate, edge_dot, edge_softmax
 from tests.graphs import AWKWARD, NODES, as_tensors, assert_same_values_and_gradients, edge_lists
-from tests.kernels import kernel_or_torch, reaching
 
 
 def adjacency_of(edges):
@@ -30,23 +29,19 @@ def test_aggregate_is_the_weighted_sum(kept, edges):
     assert_same_values_and_gradients(got, expected, [weight, x])
 
 
-@pytest.mark.parametrize("use_kernel", [True, False], ids=["numba", "torch"])
-@given(edges=edge_lists)
-def test_edge_dot_is_the_product_of_the_ends(use_kernel, edges):
+@given(edge_lists)
+def test_edge_dot_is_the_product_of_the_ends(edges):
     adjacency, pairs = adjacency_of(edges)
-    query, x = (torch.randn(NODES, 19, requires_grad=True) for _ in range(2))
+    query, x = leaf(NODES, 19), leaf(NODES, 19)
     expected = torch.cat([x[:0, 0], *((query[target] @ x[source])[None] for source, target in pairs)])
-    with kernel_or_torch("edge_dot", use_kernel):
-        assert_same_values_and_gradients(edge_dot(adjacency, query, x), expected, [query, x])
+    assert_same_values_and_gradients(edge_dot(adjacency, query, x), expected, [query, x])
 
 
-def test_the_kernel_splits_a_hub_among_its_tasks():
+def test_edge_dot_splits_a_hub_among_its_blocks():
     targets = torch.cat([torch.full((20_000,), 3), torch.randint(50, (5_000,))])
     adjacency, _ = Adjacency.sort(torch.randint(50, targets.shape), targets, 50, 60)
     query, x = torch.randn(60, 64), torch.randn(50, 64)
-    with reaching("edge_dot"):
-        got = edge_dot(adjacency, query, x)
-    torch.testing.assert_close(got, (query[adjacency.targets] * x[adjacency.sources]).sum(1))
+    torch.testing.assert_close(edge_dot(adjacency, query, x), (query[adjacency.targets] * x[adjacency.sources]).sum(1))
 
 
 @given(edge_lists)
@@ -85,7 +80,7 @@ def test_no_tensor_has_the_size_of_edges_times_width():
             )
             return out
 
-    edges, nodes, width = 40_000, 100, 32
+    edges, nodes, width = 140_000, 100, 32
     adjacency, _ = Adjacency.sort(*torch.randint(nodes, (2, edges)), nodes, nodes)
     x = torch.randn(nodes, width, requires_grad=True)
     with Largest() as largest:

@@ -1,6 +1,5 @@
 """KGCN's network."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,10 +13,11 @@ from kgzoo.nn.networks.graphs import InteractionGraph, with_inverses
 from kgzoo.nn.networks.inputs import history_means, with_attributes
 from kgzoo.nn.networks.queries import Query, Scores
 from kgzoo.nn.networks.tables import Table, by_id
-from kgzoo.nn.relation_summary import RelationSummary, scores_and_squares
+from kgzoo.nn.propagation import is_unchanged
+from kgzoo.nn.relation_summary import RelationSummary
 from kgzoo.nn.user_hops import features_for_pairs, summarise
-from kgzoo.ops.adjacency import distinct, inverse_permutation
-from kgzoo.ops.chunks import in_chunks
+from kgzoo.ops.adjacency import distinct
+from kgzoo.ops.mixture import scores_and_squares
 from kgzoo.ops.unit_rows import unit_rows
 
 _SPARSE_FROM = 2**19
@@ -33,14 +33,6 @@ class ItemNeighbourhoods:
     def summary(self) -> RelationSummary:
         features = self.entities, self.entities[: self.graph.num_items]
         return RelationSummary(self.conv, features, self.graph.once(_edges_into_items))
-
-    @cached_property
-    def _tiles(self) -> Any:
-        order = self.summary.groups.degrees.argsort(stable=True)
-        return self.summary.tiles(order, min(math.ceil(len(order) / 32), 1024)), inverse_permutation(order)
-
-    def all_scores(self, users: Tensor) -> Tensor:
-        return self.summary.tile_scores(users, self._tiles[0]).index_select(1, self._tiles[1])
 
 
 @dataclass
@@ -83,9 +75,9 @@ class KGCNNetwork(nn.Module):
         asked, rows = distinct(query.users, len(encoded.users))
         users = encoded.users.index_select(0, asked)
         if query.every_item:
-            return Scores(self._score_all(encoded, self.scaled(users)).index_select(0, rows))
+            return Scores(self._score_all(encoded, self.scaled(users).index_select(0, rows)))
         # Each hop is eˡ = σ(W (eˡ⁻¹ + Σ softmax(uᵀr) e_jˡ⁻¹)) over the neighbours j, and the score is uᵀ eᴸ.
-        score = self._score_one_hop if len(self.convs) == 1 else self._score_hops
+        score = self._score_one_hop if self._can_summarise else self._score_hops
         scores, squares = score(encoded, self.scaled(users), rows, query.items)
         return Scores(scores, squares + users.square().sum(1).index_select(0, rows))
 
@@ -106,19 +98,17 @@ class KGCNNetwork(nn.Module):
         return replace(encoded, users=encoded.entities[items].mean(0, keepdim=True))
 
     @property
+    def _can_summarise(self) -> bool:
+        return len(self.convs) == 1 and is_unchanged(self.convs[0], KGCNConv)
+
+    @property
     def _sampled(self) -> int | None:
         return self.neighbours if self.training else None
 
     def _score_hops(self, encoded: Encoded, users: Tensor, rows: Tensor, items: Tensor) -> tuple[Tensor, ...]:
         layers = self.convs, encoded.entities, encoded.graph.knowledge, users
         vectors = partial(features_for_pairs, *layers, neighbours=self._sampled)
-
-        def score(some: slice) -> Tensor:
-            scores, squares = scores_and_squares(vectors, users, rows[some], items[some])
-            return torch.cat([scores, squares[:, None]], 1)
-
-        both = in_chunks(len(rows), items.size(1) * users.size(1), users.device, score)
-        return both[:, :-1], both[:, -1]
+        return scores_and_squares(vectors, users, rows, items)
 
     def _score_one_hop(self, encoded: Encoded, users: Tensor, rows: Tensor, items: Tensor) -> tuple[Tensor, ...]:
         """The same scores without a vector for each pair, from a summary of each item's neighbours."""
@@ -131,8 +121,8 @@ class KGCNNetwork(nn.Module):
         return summary.pair_scores(users, rows, positions.view_as(items))
 
     def _score_all(self, encoded: Encoded, users: Tensor) -> Tensor:
-        if len(self.convs) == 1:
-            return encoded.items.all_scores(users)
+        if self._can_summarise:
+            return encoded.items.summary.all_scores(users)
         scores = []
         for user in users:
             x = encoded.entities

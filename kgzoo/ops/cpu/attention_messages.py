@@ -9,13 +9,7 @@ from torch.autograd.function import once_differentiable
 
 from kgzoo.ops.adjacency import Adjacency
 from kgzoo.ops.cpu.launch import parallel, partition
-from kgzoo.ops.cpu.simd import (
-    accumulate,
-    load,
-    prefetch,
-    splat,
-    total,
-)
+from kgzoo.ops.cpu.simd import accumulate, load, prefetch, splat, total
 from kgzoo.ops.dispatch import LANES
 
 _LOOK_AHEAD = 6

@@ -18,17 +18,7 @@ from kgzoo.ops.adjacency import Adjacency
 from kgzoo.ops.cpu.block_product import block_product
 from kgzoo.ops.cpu.buffers import empty_table, zeros_per_thread
 from kgzoo.ops.cpu.launch import inlined, parallel, partition
-from kgzoo.ops.cpu.simd import (
-    above,
-    accumulate,
-    choose,
-    load,
-    prefetch,
-    splat,
-    splat_at,
-    store,
-    uniform,
-)
+from kgzoo.ops.cpu.simd import above, accumulate, choose, load, prefetch, splat, splat_at, store, uniform
 from kgzoo.ops.dispatch import LANES
 
 _BLOCK = 48

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from kgzoo.ops.cpu.launch import inlined
 from kgzoo.ops.dispatch import LANES
 
 _CACHE_LINE = 64
@@ -31,3 +32,11 @@ def empty_table(rows: int, width: int) -> Tensor:
     block = np.empty(-(-size // grain) * grain, np.float32)
     start = -block.ctypes.data % _CACHE_LINE // 4
     return torch.from_numpy(block[start : start + rows * width].reshape(rows, width))
+
+
+@inlined
+def aligned_zeros(count: int) -> np.ndarray:
+    """For use inside a kernel. They start on a cache line, or each vector would touch two."""
+    block = np.zeros(count + LANES, np.float32)
+    start = -(np.int64(block.ctypes.data) // 4) % LANES
+    return block[start : start + count]

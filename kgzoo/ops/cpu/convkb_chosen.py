@@ -10,16 +10,7 @@ from torch.autograd.function import once_differentiable
 from kgzoo.ops.convkb import Queries
 from kgzoo.ops.cpu.buffers import pad_width
 from kgzoo.ops.cpu.launch import parallel, partition
-from kgzoo.ops.cpu.simd import (
-    accumulate,
-    load,
-    maximum,
-    prefetch,
-    splat,
-    store,
-    total,
-    where_positive,
-)
+from kgzoo.ops.cpu.simd import accumulate, load, maximum, prefetch, splat, store, total, where_positive
 from kgzoo.ops.dispatch import LANES
 
 _GROUP = 64

@@ -11,15 +11,7 @@ from kgzoo.ops.convkb_sample import LEVELS, even_levels
 from kgzoo.ops.cpu.buffers import pad_width
 from kgzoo.ops.cpu.convkb_chosen import padded
 from kgzoo.ops.cpu.launch import parallel, partition
-from kgzoo.ops.cpu.simd import (
-    highest,
-    load,
-    lowest,
-    maximum,
-    splat,
-    store,
-    total,
-)
+from kgzoo.ops.cpu.simd import highest, load, lowest, maximum, splat, store, total
 from kgzoo.ops.cpu.simd_lookup import LARGEST_ENTRY, TILE, sum_lookups
 from kgzoo.ops.dispatch import LANES
 

@@ -10,13 +10,9 @@ from torch import Tensor
 
 from kgzoo.ops.convkb import Queries
 from kgzoo.ops.convkb_rank import Candidates
+from kgzoo.ops.cpu.buffers import aligned_zeros
 from kgzoo.ops.cpu.launch import parallel, partition
-from kgzoo.ops.cpu.simd import (
-    accumulate,
-    load,
-    prefetch,
-    splat,
-)
+from kgzoo.ops.cpu.simd import accumulate, load, prefetch, splat
 from kgzoo.ops.dispatch import LANES
 
 # Queries that walk together, one in each lane.
@@ -70,9 +66,7 @@ def _walk(
         start = group * _GROUP
         members = min(_GROUP, queries - start)
         lanes = 1 if members == 1 else (members + LANES - 1) // LANES * LANES
-        # Rows start on a cache line, or each would touch one more.
-        space = np.zeros(candidates * lanes + LANES, np.float32)
-        sums = space[-(np.int64(space.ctypes.data) // 4) % LANES :]
+        sums = aligned_zeros(candidates * lanes)
         # Per lane, the current segment. Float64 keeps rounding from piling up over the breakpoints.
         slope, intercept, active = np.zeros(lanes), np.zeros(lanes), np.zeros(lanes, np.int64)
         slope32, intercept32 = np.zeros(lanes, np.float32), np.zeros(lanes, np.float32)

@@ -21,15 +21,3 @@ def exp(x: Any) -> Any:
     series = float32(1 / 24) + r * (float32(1 / 120) + r * float32(1 / 720))
     series = float32(1) + r * (float32(1) + r * (float32(1 / 2) + r * (float32(1 / 6) + r * series)))
     return float32(0) if x < float32(_LOWEST_EXPONENT) else series * scale
-
-
-@inlined
-def tanh(x: Any) -> Any:
-    """Within 1e-6. With tanh(x / 2) ≈ p / q from Lambert's continued fraction, tanh(x) = 2pq / (p² + q²)."""
-    # Written as comparisons, which let a NaN through.
-    x = float32(9) if x > float32(9) else x
-    x = float32(-9) if x < float32(-9) else x
-    s = x * x
-    p = x * (float32(8648640) + s * (float32(277200) + s * (float32(1512) + s)))
-    q = float32(17297280) + s * (float32(1995840) + s * (float32(25200) + s * float32(56)))
-    return float32(2) * p * q / (p * p + q * q)

@@ -11,6 +11,7 @@ import numba
 from llvmlite import ir
 from numba.extending import models, overload, register_model
 
+from kgzoo.ops.cpu.launch import inlined
 from kgzoo.ops.dispatch import LANES
 
 # Untyped, because a kernel calls an intrinsic without the first argument that it is written with.
@@ -124,7 +125,7 @@ def _second_where_first_is_positive(builder: Any, first: Any, second: Any) -> An
     return builder.select(builder.fcmp_ordered(">", first, _ZEROS), second, _ZEROS)
 
 
-maximum = _lanewise(_larger)  # A NaN in the second argument is kept.
+maximum, minimum = _lanewise(_larger), _lanewise(_smaller)  # A NaN in the second argument is kept.
 where_positive = _lanewise(_second_where_first_is_positive)
 total, lowest, highest = _across_lanes(_sum), _across_lanes(_smaller), _across_lanes(_larger)
 
@@ -139,6 +140,7 @@ def _define_operator(symbols: list[Any], operation: Any) -> None:
 
 _define_operator([operator.add, operator.iadd], _lanewise(_sum))
 _define_operator([operator.mul], _lanewise(_product))
+_define_operator([operator.truediv], _lanewise(lambda builder, first, second: builder.fdiv(first, second)))
 
 
 @intrinsic
@@ -224,3 +226,13 @@ def prefetch(_context: Any, array: Any, offset: Any) -> Any:
         builder.call(declared, [builder.bitcast(builder.gep(data, [values[1]]), pointer), int32(0), int32(3), int32(1)])
 
     return numba.void(array, offset), generate
+
+
+@inlined
+def tanh(x: Any) -> Any:
+    """Within 1e-6. With tanh(x / 2) ≈ p / q from Lambert's continued fraction, tanh(x) = 2pq / (p² + q²)."""
+    x = minimum(splat(9.0), maximum(splat(-9.0), x))
+    s = x * x
+    p = x * (splat(8648640.0) + s * (splat(277200.0) + s * (splat(1512.0) + s)))
+    q = splat(17297280.0) + s * (splat(1995840.0) + s * (splat(25200.0) + s * splat(56.0)))
+    return splat(2.0) * p * q / (p * p + q * q)

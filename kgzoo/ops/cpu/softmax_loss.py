@@ -14,12 +14,7 @@ from kgzoo.ops.cpu.block_product import block_product
 from kgzoo.ops.cpu.buffers import zeros_per_thread
 from kgzoo.ops.cpu.launch import inlined, parallel, partition
 from kgzoo.ops.cpu.scalar import exp
-from kgzoo.ops.cpu.simd import (
-    load,
-    maximum,
-    splat,
-    store,
-)
+from kgzoo.ops.cpu.simd import load, maximum, splat, store
 from kgzoo.ops.dispatch import LANES
 from kgzoo.ops.softmax import EXCLUDED, FLOOR
 

@@ -3,21 +3,14 @@
 from typing import Any
 
 import numpy as np
-from numba import float32, uint64
+from numba import uint64
 from numba.extending import register_jitable
 from torch import Tensor
 
 from kgzoo.ops.adjacency import Adjacency
 from kgzoo.ops.cpu.block_product import block_product
 from kgzoo.ops.cpu.launch import parallel
-from kgzoo.ops.cpu.scalar import exp
-from kgzoo.ops.cpu.simd import (
-    load,
-    prefetch,
-    splat,
-    store,
-    total,
-)
+from kgzoo.ops.cpu.simd import load, prefetch, splat, store, tanh, total
 from kgzoo.ops.dispatch import LANES
 
 _BLOCK = 48
@@ -65,10 +58,8 @@ def _logits_of_range(pairs: Any, first: int, stop: int, x_head: Any, x_tail: Any
                 store(moved, rows * inner + column, load(translations, relation * inner + column))
             rows += 1
         block_product(vectors, False, into[relation], moved, rows, width, True, moved)
-        flat = moved.ravel()
-        for position in range(rows * inner):
-            doubled = float32(80) if flat[position] > float32(40) else float32(2) * flat[position]
-            flat[position] = float32(1) - float32(2) / (exp(doubled) + float32(1))  # tanh
+        for at in range(0, rows * inner, LANES):
+            store(moved, at, tanh(load(moved, at)))
         block_product(moved, False, back[relation], vectors, rows, inner, False, vectors)
         row = 0
         for edge in range(ptr[first], ptr[first + rows]):

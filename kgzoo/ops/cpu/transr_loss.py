@@ -13,13 +13,7 @@ from kgzoo.ops.adjacency import sort_keys
 from kgzoo.ops.cpu.block_product import block_product
 from kgzoo.ops.cpu.buffers import empty_table
 from kgzoo.ops.cpu.launch import parallel
-from kgzoo.ops.cpu.simd import (
-    accumulate,
-    load,
-    splat,
-    store,
-    total,
-)
+from kgzoo.ops.cpu.simd import accumulate, load, splat, store, total
 from kgzoo.ops.dispatch import LANES
 
 _BLOCK = 48
