@@ -31,8 +31,8 @@ _ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
     "KGAT": {"no KG": {"graph": "interactions"}, "no attention": {"attention": "gcn"}},
     "KBGAT": {"no attention": {"attention": False}, "no encoder": {"layers": 0}},
 }
-_RECOMMENDERS = ("KGAT", "KGCN", "KGNNLS", "CKE", "LightGCN", "MF", "EASE", "Popularity")
-_LINK_PREDICTORS = ("KBGAT", "ComplEx", "TransE")
+_RECOMMENDERS = ("KGAT", "KGCN", "KGNNLS", "RippleNet", "CKE", "FM", "NGCF", "LightGCN", "MF", "EASE", "Popularity")
+_LINK_PREDICTORS = ("KBGAT", "ComplEx", "DistMult", "RotatE", "TransE")
 
 
 @dataclass(frozen=True)
