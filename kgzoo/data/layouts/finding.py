@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 
-from kgzoo.data.layouts import kgat, kgcn, openke, plain, recbole
+from kgzoo.data.layouts.plain import read_plain, read_workbook
+from kgzoo.data.layouts.published import KGCN_LINKS, read_kgat, read_kgcn, read_openke, read_recbole
 from kgzoo.data.layouts.source import Folder, Source
 from kgzoo.data.options import SPLIT_TABLES, TABLES, DataOptions, flag
 from kgzoo.data.tables.opening import USUAL, Table
@@ -16,7 +17,7 @@ from kgzoo.errors import KgzooError, unknown_name
 
 # The name of a table that came alone, until its content tells what it is.
 LONE = "data"
-LAYOUTS = {"recbole": recbole, "kgcn": kgcn, "kgat": kgat, "openke": openke, "ntriples": plain, "plain": plain}
+PUBLISHED = {"recbole": read_recbole, "kgcn": read_kgcn, "kgat": read_kgat, "openke": read_openke}
 
 
 def find_source(given: object, options: DataOptions) -> Source:
@@ -30,7 +31,7 @@ def find_source(given: object, options: DataOptions) -> Source:
         source = Source(dict(given or {}))
     elif isinstance(given, Path) and unpacked_name(given).suffix in WORKBOOKS:
         workbook = Workbook.read(given, options)
-        source = plain.read_workbook(workbook) or Source({_lone_name(given): workbook})
+        source = read_workbook(workbook) or Source({_lone_name(given): workbook})
     else:
         source = Source({_lone_name(given) if isinstance(given, Path) else LONE: given})
     if "interactions" in flagged or "train" in flagged:
@@ -65,7 +66,7 @@ def _table(value: object, name: str) -> Table:
 
 def _from_folder(folder: Folder, options: DataOptions, has_flagged_files: bool) -> Source:
     layout = options.layout or _layout_of(folder)
-    source = LAYOUTS[layout].read(folder, options)
+    source = PUBLISHED.get(layout, read_plain)(folder, options)
     if not source.tables.keys() & {"interactions", "triples", *SPLIT_TABLES} and not has_flagged_files:
         held = quote(sorted(entry.name for entry in folder.path.iterdir())) or "nothing"
         raise KgzooError(
@@ -80,7 +81,7 @@ def _from_folder(folder: Folder, options: DataOptions, has_flagged_files: bool) 
 def _layout_of(folder: Folder) -> str:
     if folder.matching("*.inter", "*.kg"):
         return "recbole"
-    if folder.matching(kgcn.LINKS, "ratings_final.txt"):
+    if folder.matching(KGCN_LINKS, "ratings_final.txt"):
         return "kgcn"
     if folder.find("train.txt") and folder.matching("kg_final.txt", "user_list.txt", "item_list.txt"):
         return "kgat"

@@ -48,7 +48,7 @@ def _told_by_words(names: list[str]) -> dict[str, int]:
     return {table: positions[0] for table, positions in found.items() if len(positions) == 1}
 
 
-def read(folder: Folder, options: DataOptions) -> Source:
+def read_plain(folder: Folder, options: DataOptions) -> Source:
     wanted = [table for table in TABLES if getattr(options, table) is None]
     files = {table: file for table in wanted if (file := _find_table(folder, table))}
     flagged = {Path(file).name for table in TABLES if (file := getattr(options, table))}

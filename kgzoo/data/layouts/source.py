@@ -1,7 +1,6 @@
 """What every layout makes of its files."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from kgzoo.data.tables.columns import ROLE_NAMES, Columns, choose_columns
 from kgzoo.data.tables.headers import REQUIRED
 from kgzoo.data.tables.opening import Table, open_table
 from kgzoo.data.tables.sheet import Sheet, equal_to
-from kgzoo.data.tables.text import read_text, unpacked_name
+from kgzoo.data.tables.text import unpacked_name
 from kgzoo.data.wording import quote
 from kgzoo.errors import KgzooError
 
@@ -100,14 +99,12 @@ class Folder:
             raise KgzooError(f"{self.path} has {names} for one table. Keep one of them there.")
         return found[0] if found else None
 
+    def find_each(self, pattern: str, words: tuple[str, ...]) -> dict[str, Path]:
+        """The files whose names are the pattern with one of these words in place of {}."""
+        return {word: file for word in words if (file := self.find(pattern.format(word)))}
+
     def require(self, name: str, layout: str) -> Path:
         found = self.find(name)
         if found is None:
             raise KgzooError(f"{self.path} has no {name}, which the {layout} layout needs. Put it there.")
         return found
-
-
-def numbered_lines(path: Path, options: DataOptions) -> Iterator[tuple[int, str]]:
-    """The lines that are not blank."""
-    lines = enumerate(read_text(path, options).decode().split("\n"), start=1)
-    return ((number, line.strip()) for number, line in lines if line.strip())

@@ -94,7 +94,8 @@ class Sheet:
         """Raise for the first cell that is `wrong`, if there is one."""
         if wrong.any():
             row = int(wrong.argmax())
-            raise self.error(row, f"{quote([self.columns[column][row].as_py()])} in {self.title(column)} {problem}")
+            place = f" in {self.title(column)}" if len(self.columns) > 1 else ""
+            raise self.error(row, f"{quote([self.columns[column][row].as_py()])}{place} {problem}")
 
     def ids(self, column: int, role: str) -> Column:
         """A column in which every cell must be filled."""
