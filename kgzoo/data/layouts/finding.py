@@ -8,8 +8,7 @@ from kgzoo.data.layouts.plain import read_plain, read_workbook
 from kgzoo.data.layouts.published import KGCN_LINKS, read_kgat, read_kgcn, read_openke, read_recbole
 from kgzoo.data.layouts.source import Folder, Source
 from kgzoo.data.options import SPLIT_TABLES, TABLES, DataOptions, flag
-from kgzoo.data.tables.opening import USUAL, Table
-from kgzoo.data.tables.rdf import RDF
+from kgzoo.data.tables.opening import RDF, USUAL, Table
 from kgzoo.data.tables.text import unpacked_name
 from kgzoo.data.tables.workbooks import WORKBOOKS, Workbook
 from kgzoo.data.wording import quote

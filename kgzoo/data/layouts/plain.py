@@ -5,8 +5,7 @@ from pathlib import Path
 from kgzoo.data.layouts.source import Folder, Source
 from kgzoo.data.options import TABLES, DataOptions
 from kgzoo.data.tables.headers import words_of
-from kgzoo.data.tables.opening import JSON, READABLE, UNREADABLE, USUAL, Table
-from kgzoo.data.tables.rdf import RDF
+from kgzoo.data.tables.opening import JSON, RDF, READABLE, UNREADABLE, USUAL, Table
 from kgzoo.data.tables.text import unpacked_name
 from kgzoo.data.tables.workbooks import WORKBOOKS, Workbook
 from kgzoo.data.wording import quote

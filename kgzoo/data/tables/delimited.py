@@ -3,8 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -15,7 +15,7 @@ import pyarrow.csv
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables.dialect import Dialect, Row, find_dialect, usual_width
 from kgzoo.data.tables.headers import find_header, looks_like_header, names_all
-from kgzoo.data.tables.sheet import TEXT, Column, Sheet, text_column
+from kgzoo.data.tables.sheet import TEXT, Column, Sheet, joined, text_column
 from kgzoo.data.tables.text import read_text
 from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
@@ -38,8 +38,6 @@ def read_delimited(path: Path, kinds: Sequence[str], options: DataOptions) -> Sh
 def parse_delimited(
     text: bytes, origin: str, kinds: Sequence[str], options: DataOptions, text_again: Callable[[], bytes]
 ) -> Sheet:
-    name = Path(origin).name
-
     def is_header(cells: list[str]) -> bool:
         return any(names_all(cells, kind, options) for kind in kinds)
 
@@ -60,16 +58,24 @@ def parse_delimited(
     first = sample[start]
     below = sample[start + headed :]
     width = max(n for n, cell in enumerate(first.cells, 1) if cell) if headed else usual_width(below)[0]
-    body = _Body(origin, dialect, below[0].line if below else 0, width)
 
-    notes = [f"{name}: skipped {count(start, 'line')} above the table."] if start else []
-    columns = body.columns(dialect.prepared(text), notes) if below else [text_column([])] * width
+    def body(whole: bytes) -> bytes:
+        """The rows of data. The lines above them are left blank, so that each keeps its number."""
+        above = below[0].line - 1
+        return b"\n" * above + dialect.prepared(whole).split(b"\n", above)[-1]
 
     def locate(row: int) -> str:
-        return f"line {next(islice(body.rows(dialect.prepared(text_again())), row, None)).line}"
+        return f"line {next(islice(dialect.rows(body(text_again()), origin), row, None)).line}"
 
-    sheet = Sheet(origin, first.cells[:width] if headed else None, columns, notes=notes).tidied()
-    return _without_repeated_header(replace(sheet, locate=locate))
+    notes = [f"{Path(origin).name}: skipped {count(start, 'line')} above the table."] if start else []
+    columns = _columns(body(text), origin, dialect, width, notes) if below else [text_column([])] * width
+    header = first.cells[:width] if headed else None
+    sheet = replace(Sheet(origin, header, columns, notes=notes).tidied(), locate=locate)
+    # Files that were joined end to end have their header more than once.
+    if sheet.header and (repeated := sheet.rows_equal_to(sheet.header)).any():
+        notes.append(f"{sheet.name}: skipped {count(repeated.sum(), 'repeat')} of the header.")
+        return sheet.where(~repeated)
+    return sheet
 
 
 def _unnamed_start(sample: list[Row], needs_header: bool, header: bool | None) -> tuple[int, bool]:
@@ -83,96 +89,67 @@ def _unnamed_start(sample: list[Row], needs_header: bool, header: bool | None) -
     return full if header or all(row.cells[0].startswith("#") for row in sample[:full]) else 0, header
 
 
-def _without_repeated_header(sheet: Sheet) -> Sheet:
-    """Files that were joined end to end have their header more than once."""
-    if sheet.header is None:
-        return sheet
-    repeated = sheet.rows_equal_to(sheet.header)
-    if repeated.any():
-        sheet.notes.append(f"{sheet.name}: skipped {count(repeated.sum(), 'repeat')} of the header.")
-    return sheet.where(~repeated)
-
-
-@dataclass(frozen=True)
-class _Body:
-    """The rows of data in a file, which start at `first_line` and have `width` cells each."""
-
-    origin: str
-    dialect: Dialect
-    first_line: int
-    width: int
-
-    def rows(self, text: bytes) -> Iterator[Row]:
-        return (row for row in self.dialect.rows(text, self.origin) if row.line >= self.first_line)
-
-    def columns(self, text: bytes, notes: list[str]) -> list[Column]:
-        offset = 0
-        for _ in range(self.first_line - 1):
-            offset = text.index(b"\n", offset) + 1
-        has_quotes = self.dialect.quoted and text.find(b'"', offset) >= 0
-        columns = self._regular_columns(text, offset, has_quotes) or self._columns_row_by_row(text)
-        if has_quotes and (broken := sum(pc.sum(pc.match_substring(cells, "\n")).as_py() for cells in columns)):
-            self._check_quotes_close(text)
-            notes.append(f"{Path(self.origin).name}: quote marks carry {count(broken, 'cell')} over a line break.")
-        return columns
-
-    def _regular_columns(self, text: bytes, offset: int, has_quotes: bool) -> list[Column] | None:
-        """The fast path, for rows of one length with no padding that hides a quote mark or a separator."""
-        delimiter = self.dialect.delimiter
-        padding = [b"  ", b"\n "] if delimiter == " " else [f'{delimiter} "'.encode(), b'\n "'] * has_quotes
-        if padding and b" " in text and any(each in text for each in padding):
-            return None
-        names = [str(n) for n in range(self.width)]
-        try:
-            return pyarrow.csv.read_csv(
-                pa.BufferReader(pa.py_buffer(text).slice(offset)),
-                pyarrow.csv.ReadOptions(column_names=names),
-                pyarrow.csv.ParseOptions(
-                    delimiter=delimiter, quote_char='"' if has_quotes else False, newlines_in_values=has_quotes
-                ),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
-            ).columns
-        except pa.ArrowInvalid:
-            return None
-
-    def _columns_row_by_row(self, text: bytes) -> list[Column]:
-        chunks: list[list[pa.Array]] = [[] for _ in range(self.width)]
-        rows = map(self._checked, self.rows(text))
+def _columns(text: bytes, origin: str, dialect: Dialect, width: int, notes: list[str]) -> list[Column]:
+    has_quotes = dialect.quoted and b'"' in text
+    columns = _regular_columns(text, dialect.delimiter, width, has_quotes)
+    if columns is None:
+        batches = []
+        rows = (_checked(row, origin, dialect, width) for row in dialect.rows(text, origin))
         while batch := list(islice(rows, BATCH_ROWS)):
-            for column, cells in zip(chunks, zip(*batch, strict=True), strict=True):
-                column.append(pa.array(cells, TEXT))
-        return [pa.chunked_array(column, TEXT) for column in chunks]
+            batches.append([text_column(cells) for cells in zip(*batch, strict=True)])
+        columns = [joined(parts) for parts in zip(*batches, strict=True)]
+    if has_quotes and (broken := sum(pc.sum(pc.match_substring(cells, "\n")).as_py() for cells in columns)):
+        _check_quotes_close(text, origin, dialect.delimiter)
+        notes.append(f"{Path(origin).name}: quote marks carry {count(broken, 'cell')} over a line break.")
+    return columns
 
-    def _checked(self, row: Row) -> list[str]:
-        if len(row.cells) >= self.width and not any(row.cells[self.width :]):
-            return row.cells[: self.width]
-        separator = self.dialect.separator
-        if any("\n" in cell for cell in row.cells):
-            fix = "Close the quote mark that opens there."
-        elif separator == " ":
-            fix = (
-                f"Separate cells with tabs or commas. If each line is a user and its items, set {flag('layout')} kgat."
-            )
-        elif len(row.cells) < self.width:
-            fix = "Complete the row, or remove it if it is a title or a total."
-        else:
-            fix = f"Remove the extra {separator!r}" + (
-                "." if self.dialect.literal_quotes or not self.dialect.quoted else ", or put its cell in quotes."
-            )
+
+def _regular_columns(text: bytes, delimiter: str, width: int, has_quotes: bool) -> list[Column] | None:
+    """The fast path, for rows of one length with no padding that hides a quote mark or a separator."""
+    padding = [b"  ", b"\n "] if delimiter == " " else [f'{delimiter} "'.encode(), b'\n "'] * has_quotes
+    if any(each in text for each in padding):
+        return None
+    names = [str(n) for n in range(width)]
+    quote_char = '"' if has_quotes else False
+    try:
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(text),
+            pyarrow.csv.ReadOptions(column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char=quote_char, newlines_in_values=has_quotes),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),
+        ).columns
+    except pa.ArrowInvalid:
+        return None
+
+
+def _checked(row: Row, origin: str, dialect: Dialect, width: int) -> list[str]:
+    if len(row.cells) >= width and not any(row.cells[width:]):
+        return row.cells[:width]
+    if any("\n" in cell for cell in row.cells):
+        fix = "Close the quote mark that opens there."
+    elif dialect.separator == " ":
+        fix = f"Separate cells with tabs or commas. If each line is a user and its items, set {flag('layout')} kgat."
+    elif len(row.cells) < width:
+        fix = "Complete the row, or remove it if it is a title or a total."
+    elif dialect.quoted and not dialect.literal_quotes:
+        fix = f"Remove the extra {dialect.separator!r}, or put its cell in quotes."
+    else:
+        fix = f"Remove the extra {dialect.separator!r}."
+    raise KgzooError(
+        f"{origin}, line {row.line}: the row has {count(len(row.cells), 'cell')} ({quote(row.cells, 5)}) "
+        f"where the table has {width}, separated by {dialect.separator!r}. {fix}"
+    )
+
+
+def _check_quotes_close(text: bytes, origin: str, delimiter: str) -> None:
+    """A cell may span lines, but a stray quote mark would swallow the rows after it."""
+    reader = csv.reader(io.StringIO(text.decode()), delimiter=delimiter, strict=True)
+    line = 1
+    try:
+        for _ in reader:
+            line = reader.line_num + 1
+    except csv.Error as error:
         raise KgzooError(
-            f"{self.origin}, line {row.line}: the row has {count(len(row.cells), 'cell')} ({quote(row.cells, 5)}) "
-            f"where the table has {self.width}, separated by {separator!r}. {fix}"
-        )
-
-    def _check_quotes_close(self, text: bytes) -> None:
-        """A cell may span lines, but a stray quote mark would swallow the rows after it."""
-        reader = csv.reader(io.StringIO(text.decode()), delimiter=self.dialect.delimiter, strict=True)
-        line = 1
-        try:
-            for _ in reader:
-                line = reader.line_num + 1
-        except csv.Error as error:
-            raise KgzooError(
-                f'{self.origin}, line {line}: a quote mark opens a cell and does not close it. Close it, and write "" '
-                "for a quote mark inside a quoted cell."
-            ) from error
+            f'{origin}, line {line}: a quote mark opens a cell and does not close it. Close it, and write "" '
+            "for a quote mark inside a quoted cell."
+        ) from error

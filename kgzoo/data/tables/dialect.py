@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, NamedTuple
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from kgzoo.data.options import flag
-from kgzoo.data.tables.quoting import with_standard_quotes
 from kgzoo.errors import KgzooError
 
 SAMPLE_ROWS = 100
@@ -20,6 +22,9 @@ SAMPLE_BYTES = 1 << 20
 STAND_IN = "\x1f"
 SEPARATORS = ("\t", ",", ";", "|", "::", " ")
 SPELLED = {"\\t": "\t", "tab": "\t", "space": " "}
+# What makes a spreadsheet quote a cell of a tab-separated file.
+_NEEDS_QUOTES = re.compile(rb'[,;"\n]')
+_ESCAPE = re.compile(rb'\\(["\\])')
 
 
 class Row(NamedTuple):
@@ -39,9 +44,12 @@ class Dialect:
         return self.separator if len(self.separator.encode()) == 1 else STAND_IN
 
     def prepared(self, text: bytes) -> bytes:
+        """Text as the parsers take it, with a delimiter of one character and standard quote marks."""
         if self.delimiter != self.separator:
             text = text.replace(self.separator.encode(), STAND_IN.encode())
-        return with_standard_quotes(text, self.delimiter, self.literal_quotes) if self.quoted else text
+        if not self.quoted or b'"' not in text:
+            return text
+        return _with_standard_quotes(text, self.delimiter, self.literal_quotes)
 
     def rows(self, text: bytes, origin: str) -> Iterator[Row]:
         """The rows of prepared text that are not blank, each with the line on which it starts."""
@@ -96,3 +104,44 @@ def find_dialect(text: bytes, origin: str, separator: str | None, is_header: Cal
         return headed and marked, share >= 0.5 and marked, share >= 0.5, share, dialect.separator == "\t", width
 
     return max(dialects, key=score)
+
+
+def _with_standard_quotes(text: bytes, delimiter: str, literal_quotes: bool) -> bytes:
+    """Text in which a quote mark at the start of a cell always opens it, and one inside it is doubled."""
+    if not literal_quotes and b'\\"' in text and _escapes_with_backslashes(text, delimiter):
+        text = _ESCAPE.sub(lambda found: b'""' if found[1] == b'"' else b"\\", text)
+    ends = re.escape(delimiter).encode() + rb"\n"
+    if literal_quotes:
+        whole, literal = rb'((?:[^"\t]|"")*+)"', rb"[^\t\n]*"
+    elif _has_text_after_quotes(text, delimiter):
+        whole, literal = rb'((?:[^"]|"")*+)" *', rb'[^"\n]*"[^%b]*' % ends
+    else:
+        return text
+
+    def standard(cell: re.Match[bytes]) -> bytes:
+        if cell[1] is not None and (not literal_quotes or _NEEDS_QUOTES.search(cell[1])):
+            return cell[0]
+        return b'"%b"' % cell[0].replace(b'"', b'""')
+
+    return re.sub(rb'"(?<![^%b]")(?:%b(?![^%b])|%b)' % (ends, whole, ends, literal), standard, text)
+
+
+def _escapes_with_backslashes(text: bytes, delimiter: str) -> bool:
+    """A cell may also end in a backslash, but then its line is standard CSV as it stands."""
+    lines = (line.decode() for line in text.split(b"\n") if b'\\"' in line)
+    return any(not _parses(line, delimiter, None) and _parses(line, delimiter, "\\") for line in lines)
+
+
+def _parses(line: str, delimiter: str, escape: str | None) -> bool:
+    try:
+        next(csv.reader([line], delimiter=delimiter, escapechar=escape, strict=True))
+    except csv.Error:
+        return False
+    return True
+
+
+def _has_text_after_quotes(text: bytes, delimiter: str) -> bool:
+    """Whether a cell may be like `"Weird Al" Yankovic`. Arrow's search is many times faster than the rewriting."""
+    ends = rf"\x{ord(delimiter):02x}\n"
+    pattern = rf'(^|[{ends}])"[^"\n]*" *[^" {ends}]'
+    return pc.match_substring_regex(pa.scalar(text, pa.large_binary()), pattern).as_py()

@@ -1,74 +1,23 @@
 """Typed tables, from a DataFrame, Parquet or JSON, as text."""
 
-import json
 from collections.abc import Callable
-from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet
 
-from kgzoo.data.options import DataOptions
-from kgzoo.data.tables.sheet import TEXT, Column, Sheet, text_column
-from kgzoo.data.tables.text import check_size, read_bytes, read_text, unpacked_name
-from kgzoo.errors import KgzooError
+from kgzoo.data.tables.sheet import TEXT, Column, Sheet, by_number, text_column
 
 LIST_SEPARATOR = "|"
 
 
-def read_parquet(path: Path, options: DataOptions) -> Sheet:
-    try:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(read_bytes(path, options)))
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
-        check_size(path, sum(group.total_byte_size for group in groups), options)
-        table = file.read()
-    except (pa.ArrowException, OSError) as error:
-        raise KgzooError(f"Cannot read {path} as Parquet: {error} Write the file again.") from error
-    # pandas stores an index that has no name under this prefix.
-    kept = [n for n, name in enumerate(table.column_names) if not name.startswith("__index_level_")]
-    return _sheet(str(path), [table.column_names[n] for n in kept], [table.column(n) for n in kept])
-
-
-def read_json(path: Path, options: DataOptions) -> Sheet:
-    """JSON Lines, or one array of records. Numbers stay as they are written, since they may be long ids."""
-    notes = [f"{path.name}: read as JSON."]
-    text = read_text(path, options, notes).decode()
-    decoder, records = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None), []
-    whole = unpacked_name(path).suffix == ".json" and text.lstrip().startswith("[")
-    lines = [(n, line) for n, line in enumerate([text] if whole else text.split("\n"), 1) if line.strip()]
-    for number, line in lines:
-        try:
-            records.append(decoder.decode(line))
-        except (ValueError, RecursionError) as error:
-            raise KgzooError(
-                f"{path}, line {number + getattr(error, 'lineno', 1) - 1}: this is not JSON "
-                f"({getattr(error, 'msg', 'it is nested too deeply')}). Write one whole record on each line."
-            ) from error
-    records = records[0] if whole else records
-    if {type(record) for record in records} not in ({dict}, {list}):
-        raise KgzooError(f'{path} does not hold records. Write each as in {{"user": "ann", "item": "tea"}}.')
-    frame = pd.DataFrame(records, dtype=object)
-    locate = (lambda row: f"record {row + 1}") if whole else (lambda row: f"line {lines[row][0]}")
-    sheet = _sheet(str(path), list(map(str, frame.columns)), [_from_series(frame[name]) for name in frame], locate)
-    return replace(sheet, notes=notes)
-
-
-def read_frame(frame: pd.DataFrame, origin: str) -> Sheet:
+def read_frame(frame: pd.DataFrame, origin: str, locate: Callable[[int], str] = by_number) -> Sheet:
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     if levels:
         frame = frame.reset_index(levels)
-    return _sheet(origin, [str(name) for name in frame.columns], [_from_series(cells) for _, cells in frame.items()])
-
-
-def _from_series(cells: pd.Series) -> Column:
-    try:
-        array = pa.array(cells, from_pandas=True)
-    except (pa.ArrowException, OverflowError):
-        # Mixed types, or integers past 64 bits.
-        array = pa.array(cells.map(cell_text, na_action="ignore"), TEXT, from_pandas=True)
-    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    names = [str(name) for name in frame.columns]
+    header = None if names == [str(n) for n in range(len(names))] else [name.strip() for name in names]
+    return Sheet(origin, header, [_as_text(cells) for _, cells in frame.items()], locate).tidied()
 
 
 def cell_text(cell: object) -> str:
@@ -80,13 +29,12 @@ def cell_text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
-def _sheet(origin: str, names: list[str], columns: list[Column], locate: Callable[[int], str] | None = None) -> Sheet:
-    numbered = names == [str(n) for n in range(len(names))]
-    sheet = Sheet(origin, None if numbered else [name.strip() for name in names], list(map(_as_text, columns)))
-    return (replace(sheet, locate=locate) if locate else sheet).tidied()
-
-
-def _as_text(column: Column) -> Column:
+def _as_text(cells: pd.Series) -> Column:
+    try:
+        column = pa.chunked_array(pa.array(cells, from_pandas=True))
+    except (pa.ArrowException, OverflowError):
+        # Mixed types, or integers past 64 bits.
+        column = text_column(pa.array(cells.map(cell_text, na_action="ignore"), TEXT, from_pandas=True))
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_floating(column.type):

@@ -48,6 +48,10 @@ def equal_to(cells: Column | pa.Array, text: str) -> np.ndarray:
     return as_mask(pc.equal(cells, text))
 
 
+def by_number(row: int) -> str:
+    return f"row {row + 1}"
+
+
 @dataclass(frozen=True)
 class Sheet:
     """Columns of text, in which an empty cell is "". `locate` says where a row is, for messages."""
@@ -55,12 +59,17 @@ class Sheet:
     origin: str
     header: list[str] | None
     columns: list[Column]
-    locate: Callable[[int], str] = lambda row: f"row {row + 1}"
+    locate: Callable[[int], str] = by_number
     notes: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, origin: str, **columns: Iterable[str] | pa.Array) -> "Sheet":
         return cls(origin, list(columns), [text_column(cells) for cells in columns.values()])
+
+    @classmethod
+    def of_triples(cls, origin: str, triples: Iterable[tuple[str, str, str]]) -> "Sheet":
+        heads, relations, tails = zip(*triples, strict=True)
+        return cls.of(origin, head=heads, relation=relations, tail=tails)
 
     @classmethod
     def end_to_end(cls, parts: list["Sheet"]) -> "Sheet":
