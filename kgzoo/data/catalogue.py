@@ -31,10 +31,6 @@ class Entry:
     defaults: dict[str, Any] = field(default_factory=dict)
 
     @property
-    def generated(self) -> bool:
-        return not self.files
-
-    @property
     def folder(self) -> Path:
         root = os.environ.get("KGZOO_DATA") or platformdirs.user_cache_dir("kgzoo")
         return Path(root).expanduser() / self.name

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from kgzoo.data.catalogue import CATALOGUE, Entry
 from kgzoo.data.dataset import Dataset
-from kgzoo.data.demos import films, graph
+from kgzoo.data.demos import demo_films, demo_graph
 from kgzoo.data.download import altered_files, fetch
 from kgzoo.data.indexing.interactions import index_interactions
 from kgzoo.data.indexing.triples import index_triples
@@ -25,7 +25,7 @@ from kgzoo.data.reading import Reading
 from kgzoo.errors import KgzooError, unknown_name
 
 DataSource: TypeAlias = str | PathLike | pd.DataFrame | PyGGraph | Mapping[str, Any] | None
-GENERATORS = {"demo-films": films.generate, "demo-graph": graph.generate}
+GENERATORS = {"demo-films": demo_films, "demo-graph": demo_graph}
 
 
 def load(source: DataSource = None, *, task: Task | None = None, **options: Any) -> Dataset:
@@ -52,7 +52,7 @@ def read(source: DataSource = None, *, task: Task | None = None, **options: Any)
     if entry := catalogue_entry(source):
         defaults = {k: v for k, v in entry.defaults.items() if getattr(settings, k) is None}
         settings = replace(settings, **{} if settings.has_cut_dates else defaults)
-        located = GENERATORS[entry.name]() if entry.generated else fetch(entry)
+        located = GENERATORS[entry.name]() if entry.name in GENERATORS else fetch(entry)
     elif isinstance(source, str | PathLike):
         located = _existing_path(source)
     tables = find_source(from_graphs(located, task, settings), settings)
