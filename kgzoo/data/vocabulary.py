@@ -8,9 +8,6 @@ import pyarrow as pa
 
 from kgzoo.errors import KgzooError, unknown_name
 
-# Up to this many ids are kept as Python strings too, since a call to Arrow takes a tenth of a small query.
-_MOST_LISTED = 2**14
-
 
 class Vocabulary:
     """Ids in index order, with an optional display name for each (null where there is none)."""
@@ -27,9 +24,7 @@ class Vocabulary:
         return iter(self.ids.to_pylist())
 
     def ids_at(self, indices: np.ndarray) -> list[str]:
-        if len(self) <= _MOST_LISTED:
-            return self._objects.take(indices).tolist()
-        return self.ids.take(indices).to_pylist()
+        return self._objects.take(indices).tolist()
 
     def labels_at(self, indices: np.ndarray) -> list[str]:
         """What to show a person: the display name, or else the id."""

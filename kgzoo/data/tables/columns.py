@@ -1,36 +1,20 @@
 """Choosing the column that plays each role."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
 from kgzoo.data.options import NO_COLUMN, DataOptions, flag
-from kgzoo.data.tables.extras import find_extras
+from kgzoo.data.tables.extras import EXTRAS, find_extras
 from kgzoo.data.tables.headers import OWN_NAME, REQUIRED, closeness, same_name
 from kgzoo.data.tables.sheet import Column, Sheet, encode
 from kgzoo.data.tables.values import is_binary, label_shares
 from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
 
-OPTIONAL = {
-    "interactions": (
-        "label",
-        "rating",
-        "time",
-        "month",
-        "day",
-        "clock",
-        "quantity",
-        "event",
-        "return",
-        "cancellation",
-        "basket",
-    ),
-    "triples": ("label",),
-    "items": ("item_name",),
-}
+OPTIONAL = {"interactions": ("label", "rating", *EXTRAS), "triples": ("label",), "items": ("item_name",)}
 ROLE_NAMES = {"named": "entity", "item_id": "id", "item_name": "name", "clock": "time of day"}
 # The other optional roles are told by their cells too.
 BY_HEADER_ALONE = {"interactions": ("label", "rating"), "items": ("item_name",)}
@@ -44,7 +28,6 @@ class Columns:
     positions: dict[str, int]
     guests: Sheet | None = None
     """The rows that were skipped for having no user."""
-    _encoded: dict[int, tuple[np.ndarray, pa.Array]] = field(default_factory=dict, init=False, repr=False)
 
     def ids(self, role: str) -> Column:
         return self.sheet.ids(self.positions[role], ROLE_NAMES.get(role, role))
@@ -53,10 +36,7 @@ class Columns:
         return self.sheet.columns[self.positions[role]]
 
     def encoded(self, role: str) -> tuple[np.ndarray, pa.Array]:
-        """The number of each of a role's cells, and its distinct cells. Kept, as several checks need them."""
-        if (position := self.positions[role]) not in self._encoded:
-            self._encoded[position] = encode(self.cells(role))
-        return self._encoded[position]
+        return encode(self.cells(role))
 
     def name(self, role: str) -> str:
         """The header of a role's column, or "" where there is none."""

@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from kgzoo.data.tables import values
-from kgzoo.data.tables.headers import closeness, folded, words_of
+from kgzoo.data.tables.headers import SPELLINGS, closeness, folded, words_of
 from kgzoo.data.tables.sheet import Column, Sheet, encode, text_column
 from kgzoo.data.tables.times import CLOCK, DATE_LIKE, DAY, VERSION_LIKE, read_times
 from kgzoo.data.tables.values import DISLIKE, INTEREST, as_amounts, as_labels, is_missing, matching
 from kgzoo.errors import KgzooError
 
+EXTRAS = ("time", "month", "day", "clock", "quantity", "event", "return", "cancellation", "basket")
 SAMPLE_ROWS = 1000
 FIRST_ROWS = 20_000
 MOST_KINDS = 30
@@ -19,21 +20,6 @@ MOST_RATING = 100
 # A column that would make more of the rows returns is about something else, as a library's is.
 MOST_RETURNS = 0.5
 _USUAL_SECONDS = 20 * 365.25 * DAY, 100 * 365.25 * DAY
-_TIME_WORDS = {
-    "date",
-    "time",
-    "timestamp",
-    "datetime",
-    "ts",
-    "uts",
-    "dt",
-    "at",
-    "on",
-    "day",
-    "when",
-    "created",
-    "epoch",
-}
 # Dates that belong to the user or the item, and not to the row.
 _OTHER_DATES = re.compile(r"birth|^dob$|releas|publi|signup|signedup|regist|join|expir|launch|since")
 _MONEY = re.compile(r".*(amount|total|price|revenue|sales).*")
@@ -106,7 +92,8 @@ def _date_parts(names: dict[int, str]) -> dict[str, int]:
 
 
 def _is_timed(name: str) -> bool:
-    return bool(words_of(name) & _TIME_WORDS) or folded(name).endswith(("date", "time", "stamp", "datum", "zeit"))
+    has_word = bool(words_of(name).intersection(SPELLINGS["time_word"]))
+    return has_word or folded(name).endswith(("date", "time", "stamp", "datum", "zeit"))
 
 
 def _are_dates(sample: pa.Array, is_named: bool) -> bool:

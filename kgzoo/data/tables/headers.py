@@ -18,6 +18,7 @@ WORDS = {
     "truthvalue",
     "time": "time timestamp ts date datetime unixtime unixreviewtime createdat eventtime eventdate orderdate "
     "purchasedate purchasedat invoicedate transactiondate ratedat datum fecha",
+    "time_word": "date time timestamp datetime ts uts dt at on day when created epoch",
     "month": "month",
     "day": "day",
     "clock": "clock hour uhrzeit heure hora",

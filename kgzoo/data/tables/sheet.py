@@ -38,12 +38,6 @@ def encode(column: Column) -> tuple[np.ndarray, pa.Array]:
     return np.concatenate([chunk.indices.to_numpy() for chunk in chunks]), chunks[-1].dictionary
 
 
-def _trimmed(column: Column) -> Column:
-    # As signed bytes, every byte of a space in any script is 32 or less. Most columns of ids have none.
-    texts = (np.frombuffer(chunk.buffers()[2] or b"", np.int8) for chunk in column.chunks)
-    return pc.utf8_trim_whitespace(column) if any(text.min(initial=127) <= ord(" ") for text in texts) else column
-
-
 def equal_to(cells: Column | pa.Array, text: str) -> np.ndarray:
     return as_mask(pc.equal(cells, text))
 
@@ -124,15 +118,11 @@ class Sheet:
         )
 
     def rows_equal_to(self, cells: list[str]) -> np.ndarray:
-        equal = np.ones(len(self), bool)
-        for column, cell in zip(self.columns, cells, strict=True):
-            if equal.any():
-                equal &= equal_to(column, cell)
-        return equal
+        return np.all([equal_to(column, cell) for column, cell in zip(self.columns, cells, strict=True)], axis=0)
 
     def tidied(self) -> "Sheet":
         """Without spaces round cells, blank rows, and blank columns at either side."""
-        columns = list(map(_trimmed, self.columns))
+        columns = list(map(pc.utf8_trim_whitespace, self.columns))
         header = self.header or [""] * len(columns)
         filled = [n for n, cells in enumerate(columns) if header[n] or not equal_to(cells, "").all()]
         if not filled:

@@ -53,11 +53,8 @@ def check_size(path: Path, size: int, options: DataOptions) -> None:
 def read_bytes(path: Path, options: DataOptions) -> bytes:
     try:
         check_size(path, path.stat().st_size, options)
-        unpack = UNPACKERS.get(path.suffix.lower())
-        if unpack is None:
-            return path.read_bytes()
         content = io.BytesIO()
-        with unpack(path) as stream:
+        with UNPACKERS.get(path.suffix.lower(), io.FileIO)(path) as stream:
             while content.write(stream.read(BLOCK)):
                 check_size(path, content.tell(), options)
         return content.getvalue()

@@ -83,13 +83,12 @@ def as_amounts(cells: pa.Array) -> np.ndarray:
     plain = as_numbers(cells)
     # A program that writes 1.200 for 1.2 pads its whole numbers too.
     grouped = matching(cells, r"-?[1-9]\d{0,2}\.\d{3}")
-    whole = matching(cells, r"-?\d{1,3}|") if grouped.any() else grouped
+    whole = matching(cells, r"-?\d{1,3}|")
     if whole.any() and (grouped | whole).all() and matching(cells.filter(grouped), ".*0").any():
         return np.where(grouped, (plain * 1000).round(), plain)
     if not np.isnan(plain).any():
         return plain
-    cells = cells if pc.all(pc.string_is_ascii(cells)).as_py() else pc.utf8_normalize(cells, "NFKC")
-    parts = pc.extract_regex(cells, _AMOUNT)
+    parts = pc.extract_regex(pc.utf8_normalize(cells, "NFKC"), _AMOUNT)
     before, digits, after = (pc.struct_field(parts, name).fill_null("") for name in ("before", "digits", "after"))
     by_point, by_comma = _with_decimal_mark(digits, r"\.", ","), _with_decimal_mark(digits, ",", r"\.")
     # 1,234 can be read in both ways, so it follows the cells that cannot.
@@ -125,11 +124,9 @@ def label_shares(cells: Column) -> tuple[float, float]:
 
 def is_binary(cells: Column) -> bool:
     """Whether a column holds yes or no, and nothing else but gaps."""
-
-    def fits(distinct: pa.Array) -> bool:
-        return bool((~np.isnan(as_labels(distinct)) | is_missing(distinct)).all())
-
-    return fits(cells[:100].unique()) and fits(distinct := cells.unique()) and not is_missing(distinct).all()
+    distinct = cells.unique()
+    missing = is_missing(distinct)
+    return bool((~np.isnan(as_labels(distinct)) | missing).all() and not missing.all())
 
 
 def parsed(sheet: Sheet, column: int, parse: Callable[[pa.Array], np.ndarray], problem: str | None) -> np.ndarray:
