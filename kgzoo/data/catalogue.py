@@ -50,70 +50,55 @@ class Entry:
         return not self.missing
 
 
+def _from_kbgat(folder: str, description: str, credit: str, **checksums: str) -> Entry:
+    files: dict[str, str | None] = {f"{split}.txt": checksums[split] for split in sorted(checksums)}
+    return Entry(folder.lower(), "link", description, credit, f"{KBGAT}/{folder}", files)
+
+
 _ENTRIES = (
     Entry(
         "demo-films", "recommendation", "Synthetic viewers and films, with genres, directors and actors", "Generated"
     ),
     Entry("demo-graph", "link", "Synthetic families, employers and places", "Generated"),
-    Entry(
+    _from_kbgat(
         "umls",
-        "link",
         "6,529 triples between biomedical concepts",
         "Kok and Domingos 2007",
-        f"{KBGAT}/umls",
-        {
-            "test.txt": "a7eb529a3d2810fcc96341ccc97c625a5e202f8389673aa6bd317eeebbb79014",
-            "train.txt": "873ef4925516b83e7f6f8cc02b4be51d848828710a7f65a956f0ac4a9e452f35",
-            "valid.txt": "025c98f8a4891e2a6582ec5b40ee0d904031edad9c52554522f4b7904820c98e",
-        },
+        train="873ef4925516b83e7f6f8cc02b4be51d848828710a7f65a956f0ac4a9e452f35",
+        valid="025c98f8a4891e2a6582ec5b40ee0d904031edad9c52554522f4b7904820c98e",
+        test="a7eb529a3d2810fcc96341ccc97c625a5e202f8389673aa6bd317eeebbb79014",
     ),
-    Entry(
+    _from_kbgat(
         "kinship",
-        "link",
         "10,686 kinship terms between Alyawarra people",
         "Alyawarra kinship, in the split of Lin et al. 2018",
-        f"{KBGAT}/kinship",
-        {
-            "test.txt": "05e5733265761d55be9c05bfaff5a8d0808df46f9c1e9d66cc3f2fe114e43d88",
-            "train.txt": "738612111a6acf0e39662bde24c7e72a4d1edf20931beea077da367dda689731",
-            "valid.txt": "c56f8630a583178b1e569f11a64aa535ae1ce0b0912d8b1e24716be2b37f04da",
-        },
+        train="738612111a6acf0e39662bde24c7e72a4d1edf20931beea077da367dda689731",
+        valid="c56f8630a583178b1e569f11a64aa535ae1ce0b0912d8b1e24716be2b37f04da",
+        test="05e5733265761d55be9c05bfaff5a8d0808df46f9c1e9d66cc3f2fe114e43d88",
     ),
-    Entry(
-        "wn18rr",
-        "link",
+    _from_kbgat(
+        "WN18RR",
         "93,003 triples from WordNet",
         "Dettmers et al. 2018",
-        f"{KBGAT}/WN18RR",
-        {
-            "test.txt": "0383bceaaa1096cf3c03ec021ed0048068e2355dbfc0239b292cefdac821cec5",
-            "train.txt": "038612e783c215ee5f3ca9fbfca27b8d0739be1028fe4ee7c174aecf0b83d5df",
-            "valid.txt": "453ce7202afa58094a04d2b1560ee2b02660f1c260b32ce6651c8ccedd1028ab",
-        },
+        train="038612e783c215ee5f3ca9fbfca27b8d0739be1028fe4ee7c174aecf0b83d5df",
+        valid="453ce7202afa58094a04d2b1560ee2b02660f1c260b32ce6651c8ccedd1028ab",
+        test="0383bceaaa1096cf3c03ec021ed0048068e2355dbfc0239b292cefdac821cec5",
     ),
-    Entry(
-        "fb15k-237",
-        "link",
+    _from_kbgat(
+        "FB15k-237",
         "310,116 triples from Freebase",
         "Toutanova et al. 2015",
-        f"{KBGAT}/FB15k-237",
-        {
-            "test.txt": "5711cf41623ceb4eacc50eb6108a3ca6565c7492e3caaf82a3e355cc660d1574",
-            "train.txt": "6e4c2782169af21e9743f3b1d200886f5d595bf6bc504ec1351720949c5cdfae",
-            "valid.txt": "cf6309010852f6a8d47a45df830a426415d1ee6f7a3970a8376ff1fb81db4a5c",
-        },
+        train="6e4c2782169af21e9743f3b1d200886f5d595bf6bc504ec1351720949c5cdfae",
+        valid="cf6309010852f6a8d47a45df830a426415d1ee6f7a3970a8376ff1fb81db4a5c",
+        test="5711cf41623ceb4eacc50eb6108a3ca6565c7492e3caaf82a3e355cc660d1574",
     ),
-    Entry(
-        "nell-995",
-        "link",
+    _from_kbgat(
+        "NELL-995",
         "154,213 triples from NELL",
         "Xiong et al. 2017",
-        f"{KBGAT}/NELL-995",
-        {
-            "test.txt": "09984fa351609e449a4bef5dc45d8c358eb12e4e6aae4e11b9af9ba19b96e0ef",
-            "train.txt": "826606112803d19cef310b45a908e6793d89c0ce99fed60d71a9c2095b71d8f6",
-            "valid.txt": "9c02548083036fd7ccc4ccec649a633fc3a58c544a0d28496cd751c35fef23a8",
-        },
+        train="826606112803d19cef310b45a908e6793d89c0ce99fed60d71a9c2095b71d8f6",
+        valid="9c02548083036fd7ccc4ccec649a633fc3a58c544a0d28496cd751c35fef23a8",
+        test="09984fa351609e449a4bef5dc45d8c358eb12e4e6aae4e11b9af9ba19b96e0ef",
     ),
     Entry(
         "ml-100k",

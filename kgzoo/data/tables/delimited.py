@@ -16,7 +16,6 @@ from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables.dialect import Dialect, Row, find_dialect, usual_width
 from kgzoo.data.tables.headers import find_header, looks_like_header, names_all
 from kgzoo.data.tables.sheet import TEXT, Column, Sheet, joined, text_column
-from kgzoo.data.tables.text import read_text
 from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
 
@@ -25,19 +24,13 @@ BATCH_ROWS = 100_000
 RECBOLE_SUFFIXES = (".inter", ".kg", ".link", ".item")
 
 
-def read_delimited(path: Path, kinds: Sequence[str], options: DataOptions) -> Sheet:
-    """Read a file that holds one of these kinds of table."""
-    notes: list[str] = []
-    text = read_text(path, options, notes)
-    # The text is read again for an error's line, so that it need not be kept for an error that seldom comes.
-    sheet = parse_delimited(text, str(path), kinds, options, lambda: read_text(path, options))
-    sheet.notes[:0] = notes
-    return sheet
-
-
-def parse_delimited(
-    text: bytes, origin: str, kinds: Sequence[str], options: DataOptions, text_again: Callable[[], bytes]
+def read_delimited(
+    read: Callable[[list[str]], bytes], origin: str, kinds: Sequence[str], options: DataOptions
 ) -> Sheet:
+    """A table of one of these kinds. `read` gives its text, and adds to a list of notes."""
+    notes: list[str] = []
+    text = read(notes)
+
     def is_header(cells: list[str]) -> bool:
         return any(names_all(cells, kind, options) for kind in kinds)
 
@@ -65,9 +58,11 @@ def parse_delimited(
         return b"\n" * above + dialect.prepared(whole).split(b"\n", above)[-1]
 
     def locate(row: int) -> str:
-        return f"line {next(islice(dialect.rows(body(text_again()), origin), row, None)).line}"
+        # The text is read again, so that it need not be kept for an error that seldom comes.
+        return f"line {next(islice(dialect.rows(body(read([])), origin), row, None)).line}"
 
-    notes = [f"{Path(origin).name}: skipped {count(start, 'line')} above the table."] if start else []
+    if start:
+        notes.append(f"{Path(origin).name}: skipped {count(start, 'line')} above the table.")
     columns = _columns(body(text), origin, dialect, width, notes) if below else [text_column([])] * width
     header = first.cells[:width] if headed else None
     sheet = replace(Sheet(origin, header, columns, notes=notes).tidied(), locate=locate)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
@@ -43,8 +44,10 @@ def open_table(table: Table, name: str, kinds: Sequence[str], options: DataOptio
         )
     if suffix in WORKBOOKS:
         return Workbook.read(table, options).table(kinds, options)
-    readers = dict.fromkeys(PARQUET, _read_parquet) | dict.fromkeys(JSON, _read_json) | dict.fromkeys(RDF, _read_rdf)
-    return readers[suffix](table, options) if suffix in readers else read_delimited(table, kinds, options)
+    for suffixes, read in ((PARQUET, _read_parquet), (JSON, _read_json), (RDF, _read_rdf)):
+        if suffix in suffixes:
+            return read(table, options)
+    return read_delimited(partial(read_text, table, options), str(table), kinds, options)
 
 
 def _read_parquet(path: Path, options: DataOptions) -> Sheet:

@@ -15,7 +15,6 @@ from kgzoo.errors import KgzooError
 
 TEXT = pa.large_string()
 Column: TypeAlias = pa.ChunkedArray
-SKIP_EMPTY = f"""{flag("skip_ids")} '[""]'"""
 
 
 def text_column(cells: Iterable[str] | pa.Array) -> Column:
@@ -104,9 +103,9 @@ class Sheet:
         """A column in which every cell must be filled."""
         empty = equal_to(self.columns[column], "")
         if empty.any():
-            problem = f"the {role} ({self.title(column)}) is empty. Fill it in, or skip such rows with {SKIP_EMPTY}."
+            fix = f"""Fill it in, or skip such rows with {flag("skip_ids")} '[""]'."""
             others = f" Rows like it: {empty.sum() - 1:,} more." if empty.sum() > 1 else ""
-            raise self.error(int(empty.argmax()), problem + others)
+            raise self.error(int(empty.argmax()), f"the {role} ({self.title(column)}) is empty. {fix}{others}")
         return self.columns[column]
 
     def where(self, keep: np.ndarray) -> "Sheet":

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from kgzoo.data.options import DataOptions
-from kgzoo.data.tables.delimited import parse_delimited
+from kgzoo.data.tables.delimited import read_delimited
 from kgzoo.data.tables.headers import MOST_TITLE_ROWS, find_header
 from kgzoo.data.tables.sheet import Sheet
 from kgzoo.data.tables.text import check_size, read_bytes
@@ -64,7 +64,7 @@ class Workbook:
         # As text, a worksheet gets what a text file does: a search for its header, under any title.
         text = self.worksheets[name].to_csv(header=False, index=False, lineterminator="\r\n")
         content = text.replace("\r\n", "\n").replace("\r", "\n").encode()
-        sheet = parse_delimited(content, str(self.path), kinds, replace(options, separator=","), lambda: content)
+        sheet = read_delimited(lambda _notes: content, str(self.path), kinds, replace(options, separator=","))
         return replace(sheet, locate=lambda row: f"{sheet.locate(row)} of {quote([name])}")
 
 
