@@ -143,5 +143,7 @@ def _parses(line: str, delimiter: str, escape: str | None) -> bool:
 def _has_text_after_quotes(text: bytes, delimiter: str) -> bool:
     """Whether a cell may be like `"Weird Al" Yankovic`. Arrow's search is many times faster than the rewriting."""
     ends = rf"\x{ord(delimiter):02x}\n"
-    pattern = rf'(^|[{ends}])"[^"\n]*" *[^" {ends}]'
-    return pc.match_substring_regex(pa.scalar(text, pa.large_binary()), pattern).as_py()
+    # Often only the header has quote marks, so the search ends with the last line that has one.
+    end = text.find(b"\n", text.rfind(b'"'))
+    searched = pa.scalar(text if end < 0 else text[:end], pa.large_binary())
+    return pc.match_substring_regex(searched, rf'(^|[{ends}])"[^"\n]*" *[^" {ends}]').as_py()

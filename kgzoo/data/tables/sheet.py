@@ -37,6 +37,12 @@ def encode(column: Column) -> tuple[np.ndarray, pa.Array]:
     return np.concatenate([chunk.indices.to_numpy() for chunk in chunks]), chunks[-1].dictionary
 
 
+def _trimmed(column: Column) -> Column:
+    # As signed bytes, every byte of a space in any script is 32 or less. Most columns of ids have none.
+    texts = (np.frombuffer(chunk.buffers()[2] or b"", np.int8) for chunk in column.chunks)
+    return pc.utf8_trim_whitespace(column) if any(text.min(initial=127) <= ord(" ") for text in texts) else column
+
+
 def equal_to(cells: Column | pa.Array, text: str) -> np.ndarray:
     return as_mask(pc.equal(cells, text))
 
@@ -121,7 +127,7 @@ class Sheet:
 
     def tidied(self) -> "Sheet":
         """Without spaces round cells, blank rows, and blank columns at either side."""
-        columns = list(map(pc.utf8_trim_whitespace, self.columns))
+        columns = list(map(_trimmed, self.columns))
         header = self.header or [""] * len(columns)
         filled = [n for n, cells in enumerate(columns) if header[n] or not equal_to(cells, "").all()]
         if not filled:

@@ -53,8 +53,10 @@ def check_size(path: Path, size: int, options: DataOptions) -> None:
 def read_bytes(path: Path, options: DataOptions) -> bytes:
     try:
         check_size(path, path.stat().st_size, options)
+        if (unpack := UNPACKERS.get(path.suffix.lower())) is None:
+            return path.read_bytes()
         content = io.BytesIO()
-        with UNPACKERS.get(path.suffix.lower(), io.FileIO)(path) as stream:
+        with unpack(path) as stream:
             while content.write(stream.read(BLOCK)):
                 check_size(path, content.tell(), options)
         return content.getvalue()
