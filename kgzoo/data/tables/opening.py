@@ -58,9 +58,11 @@ def _read_parquet(path: Path, options: DataOptions) -> Sheet:
         table = file.read()
     except (pa.ArrowException, OSError) as error:
         raise KgzooError(f"Cannot read {path} as Parquet: {error} Write the file again.") from error
+    # Column by column, as Table.to_pandas mixes up the types of columns that share a name.
+    frame = pd.DataFrame(dict(enumerate(map(pd.arrays.ArrowExtensionArray, table.columns))))
+    frame.columns = table.column_names
     # pandas stores an index that has no name under this prefix.
-    table = table.select([n for n, name in enumerate(table.column_names) if not name.startswith("__index_level_")])
-    return read_frame(table.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True), str(path))
+    return read_frame(frame.loc[:, [not name.startswith("__index_level_") for name in frame]], str(path))
 
 
 def _read_json(path: Path, options: DataOptions) -> Sheet:
