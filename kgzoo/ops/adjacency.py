@@ -54,8 +54,8 @@ def sorted_set(values: Tensor) -> Tensor:
 
 
 def inverse_permutation(order: Tensor, dtype: torch.dtype | None = None) -> Tensor:
-    places = torch.arange(len(order), dtype=dtype, device=order.device)
-    return torch.empty_like(places).index_copy_(0, order, places)
+    positions = torch.arange(len(order), dtype=dtype, device=order.device)
+    return torch.empty_like(positions).index_copy_(0, order, positions)
 
 
 def offsets(counts: Tensor) -> Tensor:

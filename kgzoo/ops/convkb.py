@@ -10,7 +10,7 @@ from kgzoo.ops.dispatch import find_kernel
 
 
 class Queries(NamedTuple):
-    """Two known vectors per query, and the function that scores a candidate t for the third place:
+    """Two known vectors per query, and the function that scores a candidate t as the third:
 
     Σ_d keep[d] Σ_f weight[f, d] · ReLU(filters[f] · (first[d], second[d], t[d], 1))
     """

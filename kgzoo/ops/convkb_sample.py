@@ -24,29 +24,13 @@ def sample_negatives(queries: Queries, candidates: Tensor, excluded: Tensor, cou
 
     `excluded` holds one candidate a query that is never drawn, or -1. A weight is -inf where nothing else is left.
     """
-    # One evenly spaced comb per query: less variance than independent draws.
+    # A query's draws are evenly spaced from one random offset, which has less variance than independent draws.
     offsets = torch.rand(len(queries.first), device=candidates.device)
     if kernel := find_kernel("convkb_sample", len(offsets) * len(candidates), *queries, candidates):
         return kernel.sample_negatives(queries, candidates, excluded, count, offsets)
-    return _sample_with_torch(queries, candidates, excluded, count, offsets)
-
-
-def even_levels(candidates: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Per coordinate: the lowest level, the step between levels, and all of them as [width, LEVELS]."""
-    some = candidates[:: max(1, len(candidates) // 512)]
-    mean = some.mean(0)
-    step = (some - mean).square().mean(0).sqrt().clamp(min=1e-6) / _LEVELS_PER_DEVIATION
-    lowest_level = mean - step * (LEVELS - 1) / 2
-    return lowest_level, step, lowest_level[:, None] + step[:, None] * torch.arange(LEVELS, device=step.device)
-
-
-def _sample_with_torch(
-    queries: Queries, candidates: Tensor, excluded: Tensor, count: int, offsets: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The lookups as a product with one-hot codes."""
-    lowest_level, step, levels = even_levels(candidates)
-    codes = ((candidates - lowest_level) / step).round().nan_to_num().clamp(0, LEVELS - 1)
-    each_code, comb = torch.arange(LEVELS, device=codes.device), torch.arange(count, device=codes.device)
+    # The lookups as a product with one-hot codes.
+    levels, codes = quantise(candidates)
+    each_code, draws = torch.arange(LEVELS, device=codes.device), torch.arange(count, device=codes.device)
     chosen, log_weight = [], []
     chunk = chunk_size(max(len(candidates), LEVELS * queries.weight.numel()), codes.device)
     for start in range(0, max(1, len(offsets)), chunk):
@@ -60,9 +44,19 @@ def _sample_with_torch(
         mask = excluded[rows, None] == torch.arange(len(candidates), device=codes.device)
         mass = scores.masked_fill(mask, -math.inf).softmax(1).nan_to_num().clamp(min=1e-18).masked_fill(mask, 0)
         running = mass.cumsum(1)
-        teeth = ((offsets[rows, None] + comb) / count * running[:, -1:]).contiguous()
-        drawn = torch.searchsorted(running, teeth, right=True).clamp(max=len(candidates) - 1)
+        points = ((offsets[rows, None] + draws) / count * running[:, -1:]).contiguous()
+        drawn = torch.searchsorted(running, points, right=True).clamp(max=len(candidates) - 1)
         drawn_mass = mass.gather(1, drawn)
         chosen.append(drawn)
         log_weight.append(torch.where(drawn_mass > 0, (running[:, -1:] / (count * drawn_mass)).log(), -math.inf))
     return torch.cat(chosen), torch.cat(log_weight)
+
+
+def quantise(candidates: Tensor) -> tuple[Tensor, Tensor]:
+    """Each coordinate's evenly spaced levels, [width, LEVELS], and each candidate's nearest ones as bytes."""
+    some = candidates[:: max(1, len(candidates) // 512)]
+    mean = some.mean(0)
+    step = (some - mean).square().mean(0).sqrt().clamp(min=1e-6) / _LEVELS_PER_DEVIATION
+    lowest = mean - step * (LEVELS - 1) / 2
+    codes = torch.addcdiv(0.5 - lowest / step, candidates, step).nan_to_num_().clamp_(0, LEVELS - 1).to(torch.uint8)
+    return lowest[:, None] + step[:, None] * torch.arange(LEVELS, device=step.device), codes

@@ -12,17 +12,17 @@ from tests.graphs import NODES, as_tensors, edge_lists
 @given(edge_lists, st.lists(st.integers(0, NODES - 1)))
 def test_edges_into_lists_each_targets_edges(edges, targets):
     adjacency, _ = Adjacency.sort(*as_tensors(edges)[0], NODES, NODES)
-    ptr, places = adjacency.edges_into(torch.tensor(targets, dtype=torch.long))
-    got = [adjacency.sources[places[start:stop]].tolist() for start, stop in pairwise(ptr)]
+    ptr, positions = adjacency.edges_into(torch.tensor(targets, dtype=torch.long))
+    got = [adjacency.sources[positions[start:stop]].tolist() for start, stop in pairwise(ptr)]
     assert got == [[source for source, into, _ in edges if into == target] for target in targets]
 
 
 def test_sampled_edges_are_uniform_and_distinct_where_there_are_enough():
     torch.manual_seed(0)
     adjacency = Adjacency(torch.tensor([0, 6, 6, 8]), torch.arange(8), 8)
-    ptr, places = adjacency.edges_into(torch.tensor([0, 1, 2]).repeat(3000), limit=4)
+    ptr, positions = adjacency.edges_into(torch.tensor([0, 1, 2]).repeat(3000), limit=4)
     assert ptr.diff()[:3].tolist() == [4, 0, 4]
-    plenty, few = places.view(-1, 2, 4).unbind(1)
+    plenty, few = positions.view(-1, 2, 4).unbind(1)
     assert (plenty.sort(1).values.diff(dim=1) > 0).all()
     torch.testing.assert_close(plenty.flatten().bincount() / 3000, torch.full((6,), 4 / 6), atol=0.03, rtol=0)
     assert set(few.flatten().tolist()) == {6, 7}

@@ -13,8 +13,6 @@ from kgzoo.ops.cpu.simd import accumulate, load, prefetch, splat, total
 from kgzoo.ops.dispatch import LANES
 
 _LOOK_AHEAD = 6
-# A thread takes every so many targets, since hubs tend to have neighbouring numbers.
-_STRIDE = 64
 
 
 def aggregate_messages(adjacency: Adjacency, *inputs: Tensor) -> Tensor:
@@ -26,7 +24,7 @@ class _SumMessages(torch.autograd.Function):
     def forward(ctx: Any, *inputs: Tensor) -> Tensor:
         ctx.save_for_backward(*inputs)
         out = torch.empty_like(inputs[4])
-        _forward(*inputs, out)
+        _forward(inputs, out)
         return out
 
     @staticmethod
@@ -37,71 +35,48 @@ class _SumMessages(torch.autograd.Function):
         slabs = max(1, min(torch.get_num_threads() // heads, width // (2 * LANES)))
         to_alpha = alpha.new_empty(slabs, heads, len(alpha))
         to_parts = torch.empty_like(target), torch.zeros_like(source), torch.zeros_like(relation)
-        _backward(*inputs, gradient.contiguous(), to_alpha, *to_parts)
+        _backward(inputs, gradient.contiguous(), (to_alpha, *to_parts))
         return None, None, None, to_alpha.sum(0).T, *to_parts
 
 
 @parallel
-def _forward(
-    thread: int,
-    threads: int,
-    ptr: np.ndarray,
-    sources: np.ndarray,
-    types: np.ndarray,
-    alpha: np.ndarray,
-    target: np.ndarray,
-    source: np.ndarray,
-    relation: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _forward(thread: int, threads: int, inputs: Any, out: Any) -> None:
+    ptr, sources, types, alpha, target, source, relation = inputs
     targets, heads, width = out.shape
     whole = width - width % LANES
-    for first in range(thread, _STRIDE, threads):
-        for t in range(first, targets, _STRIDE):
-            for head in range(heads):
-                weights = np.float32(0)
-                for e in range(ptr[t], ptr[t + 1]):
-                    weights += alpha[e, head]
-                for d in range(width):
-                    out[t, head, d] = weights * target[t, head, d]
+    # Threads take turns, since hubs tend to have neighbouring numbers.
+    for t in range(thread, targets, threads):
+        for head in range(heads):
+            weights = np.float32(0)
             for e in range(ptr[t], ptr[t + 1]):
-                s, r, ahead = sources[e], types[e], sources[min(e + _LOOK_AHEAD, len(sources) - 1)]
-                for head in range(heads):
-                    at_t, at_s, at_r = (
-                        (t * heads + head) * width,
-                        (s * heads + head) * width,
-                        (r * heads + head) * width,
-                    )
-                    weight = splat(alpha[e, head])
-                    for d in range(0, whole, LANES):
-                        prefetch(source, (ahead * heads + head) * width + d)
-                        accumulate(out, at_t + d, weight * (load(source, at_s + d) + load(relation, at_r + d)))
-                    for d in range(whole, width):
-                        out[t, head, d] += alpha[e, head] * (source[s, head, d] + relation[r, head, d])
+                weights += alpha[e, head]
+            for d in range(width):
+                out[t, head, d] = weights * target[t, head, d]
+        for e in range(ptr[t], ptr[t + 1]):
+            s, r, ahead = sources[e], types[e], sources[min(e + _LOOK_AHEAD, len(sources) - 1)]
+            for head in range(heads):
+                at_t, at_s, at_r = (
+                    (t * heads + head) * width,
+                    (s * heads + head) * width,
+                    (r * heads + head) * width,
+                )
+                weight = splat(alpha[e, head])
+                for d in range(0, whole, LANES):
+                    prefetch(source, (ahead * heads + head) * width + d)
+                    accumulate(out, at_t + d, weight * (load(source, at_s + d) + load(relation, at_r + d)))
+                for d in range(whole, width):
+                    out[t, head, d] += alpha[e, head] * (source[s, head, d] + relation[r, head, d])
 
 
 @parallel
-def _backward(
-    thread: int,
-    threads: int,
-    ptr: np.ndarray,
-    sources: np.ndarray,
-    types: np.ndarray,
-    alpha: np.ndarray,
-    target: np.ndarray,
-    source: np.ndarray,
-    relation: np.ndarray,
-    gradient: np.ndarray,
-    to_alpha: np.ndarray,
-    to_target: np.ndarray,
-    to_source: np.ndarray,
-    to_relation: np.ndarray,
-) -> None:
+def _backward(thread: int, threads: int, inputs: Any, gradient: Any, results: Any) -> None:
     """Each thread owns a slab of one head's columns. `to_alpha` is [slabs, heads, edges], for summing later."""
+    ptr, sources, types, alpha, target, source, relation = inputs
+    to_alpha, to_target, to_source, to_relation = results
     targets, heads, width = gradient.shape
     slabs, blocks = len(to_alpha), width // LANES
     for task in range(*partition(thread, threads, slabs * heads)):
-        slab, head = np.int64(task) // heads, np.int64(task) % heads
+        slab, head = divmod(task, heads)
         first, whole = slab * blocks // slabs * LANES, (slab + 1) * blocks // slabs * LANES
         last = width if slab == slabs - 1 else whole
         for t in range(targets):

@@ -1,16 +1,18 @@
 """`kgzoo.ops.convkb_sample.sample_negatives` with tables of bytes, which a CPU looks up 32 at a time."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from kgzoo.ops.convkb import Queries
-from kgzoo.ops.convkb_sample import LEVELS, even_levels
+from kgzoo.ops.convkb_sample import LEVELS, quantise
 from kgzoo.ops.cpu.buffers import pad_width
 from kgzoo.ops.cpu.convkb_chosen import padded
-from kgzoo.ops.cpu.launch import parallel, partition
+from kgzoo.ops.cpu.launch import parallel
 from kgzoo.ops.cpu.simd import highest, load, lowest, maximum, splat, store, total
 from kgzoo.ops.cpu.simd_lookup import LARGEST_ENTRY, TILE, sum_lookups
 from kgzoo.ops.dispatch import LANES
@@ -23,47 +25,18 @@ def sample_negatives(
     queries: Queries, candidates: Tensor, excluded: Tensor, count: int, offsets: Tensor
 ) -> tuple[Tensor, Tensor]:
     queries, candidates = padded(queries), pad_width(candidates)
-    lowest_level, step, levels = even_levels(candidates)
-    codes = torch.zeros(math.ceil(len(candidates) / TILE), candidates.size(1), TILE, dtype=torch.uint8)
-    _round_to_levels(candidates, lowest_level, step, codes)
+    levels, codes = quantise(candidates)
+    codes = pad(codes, (0, 0, 0, -len(codes) % TILE)).unflatten(0, (-1, TILE)).mT.contiguous()
     chosen = torch.zeros(len(offsets), count, dtype=torch.int64)
     log_weight = torch.full(chosen.shape, -math.inf, dtype=torch.float32)
-    _sample(*queries, levels, codes, len(candidates), excluded.contiguous(), offsets, chosen, log_weight)
+    _sample(queries, (levels, codes, len(candidates)), excluded.contiguous(), offsets, (chosen, log_weight))
     return chosen, log_weight
 
 
 @parallel
-def _round_to_levels(
-    thread: int, threads: int, candidates: np.ndarray, lowest_level: np.ndarray, step: np.ndarray, codes: np.ndarray
-) -> None:
-    count, width = candidates.shape
-    for tile in range(*partition(thread, threads, len(codes))):
-        row = np.empty(width, np.uint8)
-        for n in range(min(TILE, count - tile * TILE)):
-            for d in range(width):
-                level = (candidates[tile * TILE + n, d] - lowest_level[d]) / step[d] + np.float32(0.5)
-                row[d] = np.int32(min(level, np.float32(LEVELS - 1)) if level > 0 else np.float32(0))
-            for d in range(width):
-                codes[tile, d, n] = row[d]
-
-
-@parallel
-def _sample(
-    thread: int,
-    threads: int,
-    first: np.ndarray,
-    second: np.ndarray,
-    keep: np.ndarray,
-    filters: np.ndarray,
-    weight: np.ndarray,
-    levels: np.ndarray,
-    codes: np.ndarray,
-    candidates: int,
-    excluded: np.ndarray,
-    offsets: np.ndarray,
-    chosen: np.ndarray,
-    log_weight: np.ndarray,
-) -> None:
+def _sample(thread: int, threads: int, inputs: Any, pool: Any, excluded: Any, offsets: Any, results: Any) -> None:
+    """Shapes: levels [width, LEVELS], codes [tiles, width, TILE]."""
+    (first, second, keep, filters, weight), (levels, codes, candidates), (chosen, log_weight) = inputs, pool, results
     count, width = weight.shape
     queries, size = chosen.shape
     tiles = len(codes)
@@ -132,10 +105,10 @@ def _sample(
                 continue
             tile, passed = 0, 0.0
             for k in range(size):
-                tooth = (offsets[q] + k) / size * whole
-                while tile < tiles - 1 and passed + tile_mass[tile] <= tooth:
+                point = (offsets[q] + k) / size * whole
+                while tile < tiles - 1 and passed + tile_mass[tile] <= point:
                     passed, tile = passed + tile_mass[tile], tile + 1
-                remaining = np.float32(tooth - passed)
+                remaining = np.float32(point - passed)
                 for n in range(tile * TILE, (tile + 1) * TILE):
                     remaining = remaining - mass[n]
                     if remaining < 0:

@@ -4,6 +4,8 @@ For a fixed query the score is a sum over coordinates of a piecewise-linear func
 breakpoint per filter. So each coordinate of the candidates is sorted once, and a query walks it segment by segment.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -29,7 +31,7 @@ def score_all(queries: Queries, candidates: Candidates) -> Tensor:
         candidates.sorted_tiles[size] = [_sort_rows(tile.T.float().contiguous().numpy()) for tile in tiles]
     scores, done = torch.empty(len(queries.first), len(vectors), dtype=torch.float32), 0
     for values, order in candidates.sorted_tiles[size]:
-        _walk(*(part.contiguous() for part in queries), values, order, done, scores)
+        _walk(tuple(part.contiguous() for part in queries), (values, order), done, scores)
         done += values.shape[1]
     return scores
 
@@ -47,19 +49,8 @@ def _sort_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @parallel
-def _walk(
-    thread: int,
-    threads: int,
-    first: np.ndarray,
-    second: np.ndarray,
-    keep: np.ndarray,
-    filters: np.ndarray,
-    weight: np.ndarray,
-    values: np.ndarray,
-    order: np.ndarray,
-    first_column: int,
-    scores: np.ndarray,
-) -> None:
+def _walk(thread: int, threads: int, inputs: Any, tile: Any, first_column: int, scores: Any) -> None:
+    (first, second, keep, filters, weight), (values, order) = inputs, tile
     count, width = weight.shape
     queries, candidates = len(scores), values.shape[1]
     for group in range(*partition(thread, threads, (queries + _GROUP - 1) // _GROUP)):

@@ -29,22 +29,22 @@ def walk_labels(
     """`kgzoo.nn.user_hops.propagate_labels`, with a sample of its own."""
     seed = int(torch.randint(2**62, ()))
     graph = edges.ptr, edges.sources, relations, chosen.ptr, chosen.sources
-    arrays = [part.contiguous() for part in (*graph, users, items)]
-    return _Walk.apply((*arrays, chosen.num_sources, hops, neighbours, unlabelled, seed), logits.contiguous())
+    arrays = tuple(part.contiguous() for part in (*graph, users, items))
+    return _Walk.apply(arrays, (chosen.num_sources, hops, neighbours, unlabelled, seed), logits.contiguous())
 
 
 class _Walk(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, fixed: tuple, logits: Tensor) -> Tensor:
+    def forward(ctx: Any, arrays: Any, settings: Any, logits: Tensor) -> Tensor:
         labels, slopes = logits.new_empty(len(logits)), torch.zeros_like(logits)
-        _walk(*fixed, logits, labels, slopes)
+        _walk(arrays, settings, logits, labels, slopes)
         ctx.save_for_backward(slopes)
         return labels
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[None, Tensor]:
-        return None, grad[:, None] * ctx.saved_tensors[0]
+    def backward(ctx: Any, grad: Tensor) -> tuple[None, None, Tensor]:
+        return None, None, grad[:, None] * ctx.saved_tensors[0]
 
 
 @inlined
@@ -81,26 +81,10 @@ def _holds(values: Array, start: int, count: int, wanted: int) -> bool:
 
 
 @parallel
-def _walk(
-    thread: int,
-    threads: int,
-    ptr: Array,
-    sources: Array,
-    relations: Array,
-    chosen_ptr: Array,
-    chosen: Array,
-    users: Array,
-    items: Array,
-    num_items: int,
-    hops: int,
-    neighbours: int,
-    unlabelled: float,
-    seed: int,
-    logits: Array,
-    labels: Array,
-    slopes: Array,
-) -> None:
+def _walk(thread: int, threads: int, arrays: Any, settings: Any, logits: Array, labels: Array, slopes: Array) -> None:
     """Walk each query's tree depth first. `slopes` gets the derivative of its label by each of its logits."""
+    ptr, sources, relations, chosen_ptr, chosen, users, items = arrays
+    num_items, hops, neighbours, unlabelled, seed = settings
     for task in range(*partition(thread, threads, (len(items) + _QUERIES_A_TASK - 1) // _QUERIES_A_TASK)):
         # For each level of the path: its edges, their weights and labels, how many have one, and the path's weight.
         edges, weights = np.empty((hops, neighbours), np.int64), np.empty((hops, neighbours), np.float32)

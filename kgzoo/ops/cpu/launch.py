@@ -4,6 +4,7 @@ A loop divides its own work among the threads. So it is compiled once for any nu
 time that a loop over `numba.prange` takes.
 """
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -15,7 +16,6 @@ import numba
 import numpy as np
 import torch
 
-from kgzoo.compiling import cached_jit
 from kgzoo.ops.dispatch import note_launch
 
 # Everything but the flags that assume finite values: a NaN must reach the loss, where it stops the run.
@@ -28,9 +28,17 @@ _Task = ctypes.CFUNCTYPE(None, ctypes.c_int64)
 inlined: Any = numba.njit(forceinline=True, **_OPTIONS)
 
 
+def _cached_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Compile on first use and keep the result on disk. Where no folder is writable, each process compiles anew."""
+    compiled = numba.njit(nogil=True, **options)(function)
+    with contextlib.suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled
+
+
 def parallel(function: Callable[..., None]) -> Callable[..., None]:
     """Compile on first use, and call `function(thread, threads, ...)` on each thread. Tensors arrive as arrays."""
-    loop: Any = cached_jit(function, **_OPTIONS)
+    loop: Any = _cached_jit(function, **_OPTIONS)
     kernel, compiled_for = function.__module__.rpartition(".")[2], set()
 
     @functools.wraps(function)
@@ -90,7 +98,7 @@ def _run_on_threads(work: Callable[[int], None], threads: int) -> None:
         raise error
 
 
-@functools.partial(cached_jit, parallel=True)
+@functools.partial(_cached_jit, parallel=True)
 def _start(task: Any, threads: int) -> None:
     for thread in numba.prange(threads):
         task(np.int64(thread))

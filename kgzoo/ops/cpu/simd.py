@@ -215,17 +215,15 @@ def first_lane(_context: Any, bits: Any) -> Any:
 
 @intrinsic
 def prefetch(_context: Any, array: Any, offset: Any) -> Any:
-    """Ask the CPU for the cache line at a flat offset of a contiguous array."""
+    """Ask the CPU for the cache line at an offset."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, values[0]).data
-        pointer, int32 = ir.IntType(8).as_pointer(), ir.IntType(32)
-        declared = builder.module.declare_intrinsic(
-            "llvm.prefetch", [pointer], ir.FunctionType(ir.VoidType(), [pointer, int32, int32, int32])
-        )
-        builder.call(declared, [builder.bitcast(builder.gep(data, [values[1]]), pointer), int32(0), int32(3), int32(1)])
+        pointer = address(context, builder, array, values[0], values[1], ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, _INT32, _INT32, _INT32])
+        declared = builder.module.declare_intrinsic("llvm.prefetch", [pointer.type], kind)
+        builder.call(declared, [pointer, _INT32(0), _INT32(3), _INT32(1)])
 
-    return numba.void(array, offset), generate
+    return numba.void(array, numba.intp), generate
 
 
 @inlined
