@@ -41,4 +41,4 @@ def restore_model(folder: RunFolder, data: Dataset) -> Model:
             f"The settings in {folder.path / MANIFEST} do not give a {kind.__name__} that takes the saved weights "
             f"({' '.join(str(error).split()):.200}). Restore that file if it was edited, or else upgrade kgzoo."
         ) from error
-    return model.eval().requires_grad_(False)
+    return model.eval()

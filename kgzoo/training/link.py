@@ -1,6 +1,5 @@
 """The batches and losses of link predictors."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -20,7 +19,6 @@ from kgzoo.ops import Adjacency
 from kgzoo.training.stage import Losses, Network, shuffled
 
 Loss = Literal["softmax", "margin", "soft-margin"]
-_VALIDATIONS = 5
 _MOST_WALKS = 32
 
 
@@ -90,10 +88,6 @@ class LinkSettings:
     @property
     def betas(self) -> tuple[float, float]:
         return 0.9, self.beta2
-
-    @property
-    def validate_every(self) -> int:
-        return self.check_every or math.ceil(self.epochs / _VALIDATIONS)
 
 
 class _Batch(NamedTuple):

@@ -1,7 +1,6 @@
 """The base class of link predictors."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Literal
 
 import pandas as pd
@@ -79,7 +78,7 @@ class LinkPredictor(Model):
         return LinkEvaluator(data)
 
     def stages(self) -> list[Stage]:
-        return [Stage.of(LinkRanking(self.settings), replace(self.settings, check_every=self.settings.validate_every))]
+        return [Stage.of(LinkRanking(self.settings), self.settings)]
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         return self.with_other_parameters(self.embedding_groups(self.network), decay_scale=0.0)

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
@@ -111,7 +112,7 @@ class Model(LightningModule):
         twin.schedule = Schedule()
         twin.attach(data.dataset(self.kind) if isinstance(data, KGDataModule) else data)
         carry_weights(self, twin.to(self.device, self.dtype))
-        return twin.train(self.training)
+        return twin.train()
 
     @property
     def graph(self) -> Any:
@@ -126,7 +127,7 @@ class Model(LightningModule):
     @property
     def prepared_graph(self) -> Any:
         """Kept, so that an epoch shares it with the validation before it."""
-        return self.keep("graph", lambda: self.stage.prepare(self.graph))
+        return self.keep("graph", partial(self.stage.prepare, self.graph)) if self.stage.prepare else self.graph
 
     @property
     def predictor(self) -> Any:

@@ -133,7 +133,7 @@ class Schedule(Callback):
         trainer.check_val_every_n_epoch = 1 if is_due else trainer.current_epoch + 2
         if self.epoch == 0:
             self.trained_in = None
-            self.stage.start()
+            self.stage.begin()
 
     def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:
         self._epoch_seeding.close()
@@ -217,7 +217,7 @@ class Schedule(Callback):
             self.stopped_in, self.trained_in = self.stage.name, None
             for index in range(self.index + bool(self.epoch), last + 1):
                 self.index = index
-                self.stage.start()
+                self.stage.begin()
             model.forget()
         model.finish_training()
         self._settled = True

@@ -54,16 +54,20 @@ class Stage:
     check_every: int = 1
     patience: int | None = None
     network: Network | None = None
-    start: Callable[[], None] = lambda: None
-    prepare: Callable[[Any], Any] = lambda graph: graph
+    start: Callable[[], None] | None = None
+    prepare: Callable[[Any], Any] | None = None
     closing_loss: Callable[[], Losses] | None = None
     closing_steps: int | None = None
 
     @classmethod
     def of(cls, objective: Objective, settings: Any) -> "Stage":
-        """The usual stage, with the settings that have its fields' names."""
-        names = "epochs", "lr", "weight_decay", "lr_decay", "check_every", "patience"
-        return cls("train", objective, **{name: getattr(settings, name) for name in names})
+        """The usual stage for a task's settings. Without `check_every` it validates five times."""
+        given = {name: getattr(settings, name) for name in ("epochs", "lr", "weight_decay", "lr_decay", "patience")}
+        return cls("train", objective, check_every=settings.check_every or -(-settings.epochs // 5), **given)
+
+    def begin(self) -> None:
+        if self.start is not None:
+            self.start()
 
 
 def shuffled(count: int, batch_size: int, generator: torch.Generator) -> Sequence[Tensor]:

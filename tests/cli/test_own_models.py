@@ -102,7 +102,7 @@ def test_a_score_may_have_layers_of_its_own(fit):
     loaded = kgzoo.load(second.path)
     predictor, before = loaded.predictor, loaded.test()
     assert before["test/mrr"] == second.metrics["test/mrr"] > 2 * first.metrics["test/mrr"]
-    loaded.model.mix.weight.zero_()
+    loaded.model.mix.weight.data.zero_()
     assert loaded.model.evaluator.evaluate(predictor, "test").prefixed("test") == before
 
 

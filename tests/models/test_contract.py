@@ -1,5 +1,6 @@
 """What every model promises. A new model needs a row in SETTINGS."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -125,6 +126,7 @@ def test_it_learns_the_planted_answer(run):
 def test_it_saves_and_loads_to_the_same_scores(run):
     loaded = kgzoo.load(run.path)
     assert_close(all_scores(loaded.model), all_scores(run.model), rtol=0, atol=0)
+    assert_close(all_scores(pickle.loads(pickle.dumps(run.model))), all_scores(run.model), rtol=0, atol=0)
     pd.testing.assert_frame_equal(answers(loaded), answers(run))
     assert loaded.test() == {key: value for key, value in run.metrics.items() if key.startswith("test/")}
 
@@ -171,12 +173,13 @@ def test_it_grows_to_new_ids_and_goes_on_training(run):
     tables = planted(run.model_name)
     new = [("newcomer", "visits", "t0")] if run.task == "link" else [("newcomer", "i0"), ("u0", "novelty")]
     tables["train"] = pd.concat([pd.DataFrame(new, columns=tables["train"].columns), tables["train"]])
-    before, grown = scores_by_id(run.model), run.model.for_data(data := KGDataModule(tables))
+    before, grown = scores_by_id(run.model), kgzoo.load(run.path).model.for_data(data := KGDataModule(tables))
     after = scores_by_id(grown)
     assert len(after) > len(before)
     assert after[before.index].corr(before) > 0.9
     Trainer(max_epochs=1, **QUIET).fit(grown, data)
-    assert grown.schedule.finished
+    assert grown.schedule.finished and grown.training
+    assert all(parameter.requires_grad for parameter in grown.parameters())
     pd.testing.assert_series_equal(scores_by_id(run.model), before)
 
 

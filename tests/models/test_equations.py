@@ -137,6 +137,6 @@ def test_link_scores_equal_pygs(kind):
     torch.testing.assert_close(model.score_relations(h, t)[torch.arange(50), r], oracle(h, r, t))
 
 
-def test_rotate_refuses_an_odd_width(fit):
+def test_rotate_refuses_an_odd_width():
     with pytest.raises(KgzooError, match="must be even"):
-        fit("RotatE", "demo-graph", width=7)
+        RotatE(width=7)

@@ -1,7 +1,8 @@
 """KGCN's network."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -23,18 +24,6 @@ from kgzoo.ops.unit_rows import unit_rows
 _SPARSE_FROM = 2**19
 
 
-class ItemNeighbourhoods:
-    """The first layer's summary of all items, made when first needed."""
-
-    def __init__(self, conv: KGCNConv, graph: InteractionGraph, entities: Tensor) -> None:
-        self.conv, self.graph, self.entities = conv, graph, entities
-
-    @cached_property
-    def summary(self) -> RelationSummary:
-        features = self.entities, self.entities[: self.graph.num_items]
-        return RelationSummary(self.conv, features, self.graph.once(_edges_into_items))
-
-
 @dataclass
 class Encoded:
     """All of a pass that does not depend on the query. It stands in for the graph, so that queries can share it."""
@@ -42,7 +31,8 @@ class Encoded:
     graph: InteractionGraph
     users: Tensor
     entities: Tensor
-    items: ItemNeighbourhoods
+    item_summary: Callable[[], RelationSummary]
+    """The first layer's summary of all items, made when first needed."""
 
 
 class KGCNNetwork(nn.Module):
@@ -71,15 +61,16 @@ class KGCNNetwork(nn.Module):
             by_id(conv, "relations").relation = self.convs[0].relation
 
     def forward(self, graph: InteractionGraph | Encoded, query: Query) -> Scores:
-        encoded = self.encode(graph)  # u, and e⁰ of every entity
-        asked, rows = distinct(query.users, len(encoded.users))
-        users = encoded.users.index_select(0, asked)
-        if query.every_item:
-            return Scores(self._score_all(encoded, self.scaled(users).index_select(0, rows)))
-        # Each hop is eˡ = σ(W (eˡ⁻¹ + Σ softmax(uᵀr) e_jˡ⁻¹)) over the neighbours j, and the score is uᵀ eᴸ.
-        score = self._score_one_hop if self._can_summarise else self._score_hops
-        scores, squares = score(encoded, self.scaled(users), rows, query.items)
-        return Scores(scores, squares + users.square().sum(1).index_select(0, rows))
+        encoded = self.encode(graph)  # u of every user, and e⁰ of every entity
+        if self._can_summarise or not query.every_item:
+            return self._score_directly(encoded, query)
+        scores = []
+        for user in self.scaled(encoded.users.index_select(0, query.users)):
+            x = encoded.entities
+            for conv in self.convs:
+                x = conv(x, encoded.graph.knowledge, user=user)  # eˡ = σ(W (eˡ⁻¹ + Σ_j softmax(uᵀr_j) e_jˡ⁻¹))
+            scores.append(x[query.items[0]] @ user)  # uᵀ eᴸ
+        return Scores(torch.stack(scores))
 
     def encode(self, graph: InteractionGraph | Encoded) -> Encoded:
         if isinstance(graph, Encoded):
@@ -88,7 +79,9 @@ class KGCNNetwork(nn.Module):
         if self.attribute_items:
             entities = torch.cat(with_attributes(graph, entities, graph.once(_has_rows)))
         users = history_means(graph, entities) if self.user_embeddings is None else self.user_embeddings.weight
-        return Encoded(graph, users, entities, ItemNeighbourhoods(self.convs[0], graph, entities))
+        features = entities, entities[: graph.num_items]
+        summary = cache(lambda: RelationSummary(self.convs[0], features, graph.once(_edges_into_items)))
+        return Encoded(graph, users, entities, summary)
 
     def scaled(self, users: Tensor) -> Tensor:
         return users if self.temperature is None else unit_rows(users) / self.temperature
@@ -101,35 +94,31 @@ class KGCNNetwork(nn.Module):
     def _can_summarise(self) -> bool:
         return len(self.convs) == 1 and is_unchanged(self.convs[0], KGCNConv)
 
-    @property
-    def _sampled(self) -> int | None:
-        return self.neighbours if self.training else None
+    def _score_directly(self, encoded: Encoded, query: Query) -> Scores:
+        """The same scores without a pass over the graph for each user."""
+        asked, rows = distinct(query.users, len(encoded.users))
+        raw, neighbours = encoded.users.index_select(0, asked), self.neighbours if self.training else None
+        users = self.scaled(raw)
+        if query.every_item:
+            return Scores(encoded.item_summary().all_scores(users.index_select(0, rows)))
+        if self._can_summarise:
+            summary, items = self._summary(encoded, query.items, neighbours)
+            scores, squares = summary.pair_scores(users, rows, items)
+        else:
+            layers = self.convs, encoded.entities, encoded.graph.knowledge, users
+            vectors = partial(features_for_pairs, *layers, neighbours=neighbours)
+            scores, squares = scores_and_squares(vectors, users, rows, query.items)
+        return Scores(scores, squares + raw.square().sum(1).index_select(0, rows))
 
-    def _score_hops(self, encoded: Encoded, users: Tensor, rows: Tensor, items: Tensor) -> tuple[Tensor, ...]:
-        layers = self.convs, encoded.entities, encoded.graph.knowledge, users
-        vectors = partial(features_for_pairs, *layers, neighbours=self._sampled)
-        return scores_and_squares(vectors, users, rows, items)
-
-    def _score_one_hop(self, encoded: Encoded, users: Tensor, rows: Tensor, items: Tensor) -> tuple[Tensor, ...]:
-        """The same scores without a vector for each pair, from a summary of each item's neighbours."""
+    def _summary(self, encoded: Encoded, items: Tensor, neighbours: int | None) -> tuple[RelationSummary, Tensor]:
+        """A summary of at least these items, and the position of each in it."""
         wanted, positions = distinct(items.flatten(), encoded.graph.num_items)
-        if self._sampled is None and (2 * len(wanted) > encoded.graph.num_items or not self.training):
-            return encoded.items.summary.pair_scores(users, rows, items)
+        if neighbours is None and (2 * len(wanted) > encoded.graph.num_items or not self.training):
+            return encoded.item_summary(), items
         x = encoded.entities
         sparse = self.inputs.sparse and x is self.inputs.weight and x.numel() >= _SPARSE_FROM
-        summary = summarise(self.convs[0], x, encoded.graph.knowledge, wanted, self._sampled, sparse)
-        return summary.pair_scores(users, rows, positions.view_as(items))
-
-    def _score_all(self, encoded: Encoded, users: Tensor) -> Tensor:
-        if self._can_summarise:
-            return encoded.items.summary.all_scores(users)
-        scores = []
-        for user in users:
-            x = encoded.entities
-            for conv in self.convs:
-                x = conv(x, encoded.graph.knowledge, user=user)
-            scores.append(x[: encoded.graph.num_items] @ user)
-        return torch.stack(scores)
+        summary = summarise(self.convs[0], x, encoded.graph.knowledge, wanted, neighbours, sparse)
+        return summary, positions.view_as(items)
 
 
 def _edges_into_items(graph: InteractionGraph) -> PreparedGraph:
