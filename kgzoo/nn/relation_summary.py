@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding
 
 from kgzoo.errors import KgzooError
 from kgzoo.nn.graph import PreparedGraph
@@ -59,8 +60,9 @@ class RelationSummary:
         values = conv.neighbour_part(means)
         if own_rows is None or merge or conv.aggregator != "sum" or conv.lin_source is not None:
             own = conv.own_part(own)
-        else:  # The targets are among the sources, and have met the same W there.
-            own = values.index_select(0, own_rows).add_(0 if conv.lin.bias is None else conv.lin.bias)
+        else:
+            # The targets are among the sources, under the same W. A sparse gradient spares a table of zeros.
+            own = embedding(own_rows, values, sparse=True).add_(0 if conv.lin.bias is None else conv.lin.bias)
         self._mixture = Mixture(self.groups, relations, counts, values, own)
         self._activate = tanh if conv.activation == "tanh" else conv.activate
 

@@ -147,11 +147,10 @@ class Adjacency(Movable):
 
 def _draw(degrees: Tensor, count: int) -> Tensor:
     """`count` uniform positions below each degree, by Floyd's algorithm where they can be distinct."""
-    drawn = degrees.new_empty(len(degrees), count)
-    enough = degrees >= count
-    for column in range(count):
-        ceiling = torch.where(enough, degrees - count + column + 1, degrees.clamp(min=1))
-        pick = torch.randint(2**62, degrees.shape, device=degrees.device) % ceiling
-        taken = enough & (drawn[:, :column] == pick[:, None]).any(1)
-        drawn[:, column] = torch.where(taken, ceiling - 1, pick)
-    return drawn
+    enough, steps = degrees >= count, torch.arange(1 - count, 1, device=degrees.device)
+    ceilings = torch.addcmul(degrees.clamp(min=1), steps[:, None], enough.long())
+    drawn = torch.rand(ceilings.shape, dtype=torch.float64, device=degrees.device).mul_(ceilings).long()
+    for step in range(1, count):
+        taken = enough & (drawn[:step] == drawn[step]).any(0)
+        drawn[step] = torch.where(taken, ceilings[step] - 1, drawn[step])
+    return drawn.T

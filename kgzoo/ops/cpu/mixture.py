@@ -35,9 +35,10 @@ class _Scores(torch.autograd.Function):
     def forward(ctx: Any, indices: Any, *tables: Tensor) -> tuple[Tensor, Tensor]:
         ctx.indices, (user_rows, targets) = indices, indices[1]
         ctx.save_for_backward(*tables)
-        scores, squares = tables[0].new_empty(len(user_rows), targets.size(1)), tables[0].new_zeros(len(user_rows))
+        scores = tables[0].new_empty(len(user_rows), targets.size(1))
+        squares = scores.new_zeros(len(scores), LANES)
         _forward(*indices, tables, scores, squares)
-        return scores, squares
+        return scores, squares.sum(1)
 
     @staticmethod
     @once_differentiable
@@ -97,7 +98,7 @@ def _forward(thread: int, threads: int, edges: Any, pairs: Any, tables: Any, sco
                     output = tanh(load(means, (row - block) * width + column) + load(own, target * width + column))
                     score, square = score + output * load(users, user * width + column), square + output * output
                 scores[uint64(row), position] = total(score)
-                squares[uint64(row)] += total(square)
+                accumulate(squares, row * LANES, square)
 
 
 @parallel
