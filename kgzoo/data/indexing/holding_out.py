@@ -1,21 +1,21 @@
 """From the log to distinct pairs, each in one split."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from kgzoo.data.indexing import periods
+from kgzoo.data.indexing import periods, splitting
 from kgzoo.data.indexing.log import Log
-from kgzoo.data.indexing.numbering import Order, is_first, row_keys, rows_in, rows_where
-from kgzoo.data.indexing.positives import NEGATIVE, NEITHER, POSITIVE, sample_negatives
-from kgzoo.data.indexing.splitting import TEST, TRAIN, UNUSED_SEED, VALID, Plan, into_train, without_repeats
+from kgzoo.data.indexing.numbering import rows_in
+from kgzoo.data.indexing.positives import NEGATIVE, NEITHER, POSITIVE
+from kgzoo.data.indexing.splitting import TEST, TRAIN, VALID, Plan, into_train, whole_shares, without_repeats
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables.times import Times
 from kgzoo.data.wording import count
 from kgzoo.errors import KgzooError
 
+PAIR = ["user", "item"]
 METHODS = {
     "time": "by time, with each user's latest rows held out",
     "random": "at random within each user",
@@ -23,119 +23,99 @@ METHODS = {
 }
 
 
-class Rows(NamedTuple):
-    """Distinct (user, item) pairs, each with its label, its split and its row of the log."""
-
-    pairs: np.ndarray
-    positive: np.ndarray
-    parts: np.ndarray
-    origins: np.ndarray
-
-    def where(self, keep: np.ndarray) -> "Rows":
-        return Rows(*(rows_where(array, keep) for array in self))
-
-
 class HeldOut(NamedTuple):
-    rows: Rows
-    log_parts: np.ndarray
-    """The split of every row of the log, repeats and returns too."""
+    """Those of the log's rows that stand for their pairs, and any sampled negatives, each with the `part` it is in."""
+
+    rows: pd.DataFrame
     kind: str
     method: str
 
-    def rows_for(self, log: Log, learned: tuple[str, ...]) -> Rows:
+    def rows_for(self, log: Log, learned: tuple[str, ...]) -> pd.DataFrame:
         """The rows for a model that also learns from these splits. Before a cut by date, no later verdict is known."""
-        if self.kind != "calendar" or not (log.verdicts == NEGATIVE).any() or not is_first(self.rows.origins).all():
+        if self.kind != "calendar" or not log.has_negatives or self.rows.index.has_duplicates:
             return self.rows
-        return _distinct(replace(log, parts=into_train(self.log_parts, learned)), True, [])
+        return _distinct(log.rows.assign(part=into_train(log.rows["part"], learned)), log.is_click, True, [])
 
 
 def hold_out(log: Log, plan: Plan, options: DataOptions, notes: list[str]) -> HeldOut:
-    times, random = log.times, np.random.default_rng(options.split_seed)
-    rows = _distinct(log, plan.kind not in ("random", "rows") or NEGATIVE in log.verdicts, notes)
-    distinct = len(rows.parts)
+    """Split the pairs, and set the `part` of every row of the log, repeats and returns too."""
+    random = np.random.default_rng(options.split_seed)
+    rows = _distinct(log.rows, log.is_click, plan.kind not in ("random", "rows") or log.has_negatives, notes)
     if options.sample_negatives:
-        rows = _with_sampled_negatives(rows, log, plan, random, notes)
-    # Only train is split. Its rows come first.
-    own = rows.where(rows.parts == TRAIN)
-    kind, cuts = plan.kind, None
-    may_use_times = kind == "calendar" or (kind in ("auto", "given", "time") and plan.holds_out)
-    if times is not None and may_use_times:
-        own_times = times._replace(values=times.values[own.origins])
-        kind, cuts = _by_time(own, own_times, len(log.users), plan, options, notes)
-    kind = kind if cuts or kind == "rows" else "random"
+        rows = pd.concat([rows, _sampled_negatives(rows, log, plan, random, notes)])
+    own = rows["part"] == TRAIN  # Only train is split.
+    kind, cuts = "rows" if plan.kind == "rows" else "random", None
+    may_use_times = plan.kind == "calendar" or (plan.kind in ("auto", "given", "time") and plan.holds_out)
+    if "moment" in rows and may_use_times:
+        kind, cuts = _by_time(rows[own], log, plan, options, notes)
     if options.split_seed and not options.sample_negatives and (cuts or not plan.holds_out):
-        notes.append(UNUSED_SEED)
+        notes.append(splitting.UNUSED_SEED)
 
-    log_parts = log.parts.copy()
-    if cuts and times is not None:
-        log_parts = np.where(log_parts == TRAIN, cuts.parts(log.pairs[:, 0], times.values), log_parts)
-        rows = rows._replace(parts=log_parts[rows.origins])
+    if cuts:
+        for each in (rows, log.rows):
+            each["part"] = each["part"].mask(each["part"] == TRAIN, cuts.parts(each))
     elif plan.holds_out:
-        rows.parts[: len(own.parts)] = _at_random(own, kind, plan, random)
-        log_parts[rows.origins[:distinct]] = rows.parts[:distinct]
-        others = np.ones(len(log_parts), bool)
-        others[rows.origins] = False
-        others = np.flatnonzero(others & (log_parts == TRAIN))
-        for part in (VALID, TEST) if len(others) else ():
-            log_parts[others[rows_in(log.pairs[others], rows.pairs[rows.parts == part])]] = part
-    if not (rows.positive & (rows.parts == TRAIN)).any():
+        rows.loc[own, "part"] = _at_random(rows[own], kind, plan, random)
+        # A repeat or a return goes where its pair has gone.
+        for part in (VALID, TEST):
+            is_held_out = rows_in(log.rows[PAIR], rows.loc[rows["part"] == part, PAIR])
+            log.rows.loc[is_held_out & (log.rows["part"] == TRAIN), "part"] = part
+    if not ((rows["verdict"] == POSITIVE) & (rows["part"] == TRAIN)).any():
         raise KgzooError(
             f"Every positive is among the latest rows, so none is left for training. Change {flag('split')}."
         )
-    return HeldOut(rows, log_parts, kind, METHODS.get(kind) or _calendar_method(cuts, times))
+    return HeldOut(rows, kind, _calendar_method(cuts, log) if cuts and kind == "calendar" else METHODS[kind])
 
 
-def _distinct(log: Log, by_time: bool, notes: list[str]) -> Rows:
+def _distinct(logged: pd.DataFrame, is_click: bool, by_time: bool, notes: list[str]) -> pd.DataFrame:
     """One row for each pair, in the log's order: its earliest, of those that no later verdict has replaced."""
-    rows = Rows(log.pairs, log.verdicts == POSITIVE, log.parts, np.arange(len(log.parts), dtype=np.int32))
-    ordered = rows.where(log.verdicts != NEITHER)
-    if by_time and "time" in log.extras:
-        order = np.lexsort((np.nan_to_num(log.extras["time"][ordered.origins], nan=-np.inf), ordered.parts))
-        ordered = Rows(*(array.take(order, axis=0) for array in ordered))
-    if (log.verdicts == NEGATIVE).any():
-        replaced = _replaced(ordered, log.rule.is_click)
+    rows = logged.loc[logged["verdict"] != NEITHER, [*PAIR, "verdict", "part"]]
+    if by_time and "time" in logged:
+        rows = rows.iloc[np.lexsort((logged["time"][rows.index].fillna(-np.inf), rows["part"]))]
+    if (rows["verdict"] == NEGATIVE).any():
+        backwards = rows[::-1].groupby([*PAIR, "part"], sort=False)["verdict"]
+        if is_click:
+            replaced, why = backwards.transform("max")[::-1] > rows["verdict"], "has a positive too"
+        else:
+            replaced = (backwards.cummin() != backwards.cummax())[::-1]
+            why = "was judged otherwise later, and the latest row counts"
         if replaced.any():
-            why = "has a positive too" if log.rule.is_click else "was judged otherwise later, and the latest row counts"
-            notes.append(f"Set aside {count(int(replaced.sum()), 'row')} whose pair {why}.")
-        ordered = ordered.where(~replaced)
-    keep = np.zeros(len(log.parts), bool)
-    keep[ordered.origins] = without_repeats(ordered.pairs, ordered.parts, "interaction", notes, repeats_are_kept=True)
-    distinct = rows.where(keep)
-    return distinct._replace(parts=distinct.parts.copy())
+            notes.append(f"Set aside {count(replaced.sum(), 'row')} whose pair {why}.")
+        rows = rows[~replaced]
+    return logged.iloc[np.sort(without_repeats(rows, PAIR, "interaction", notes).index)]
 
 
-def _replaced(rows: Rows, is_click: bool) -> np.ndarray:
-    """The rows that another verdict on their pair replaces, within one table. They come in the order of time."""
-    codes, distinct = pd.factorize(row_keys(np.column_stack([rows.pairs, rows.parts])))
-    if is_click:
-        return ~rows.positive & (np.bincount(codes, rows.positive) > 0)[codes]
-    position, last, last_other = np.arange(len(codes)), np.zeros(len(distinct), np.int64), np.full(len(distinct), -1)
-    np.maximum.at(last, codes, position)
-    differs = rows.positive != rows.positive[last][codes]
-    np.maximum.at(last_other, codes[differs], position[differs])
-    return position <= last_other[codes]
-
-
-def _with_sampled_negatives(rows: Rows, log: Log, plan: Plan, random: np.random.Generator, notes: list[str]) -> Rows:
+def _sampled_negatives(
+    rows: pd.DataFrame, log: Log, plan: Plan, random: np.random.Generator, notes: list[str]
+) -> pd.DataFrame:
+    """A copy of each positive with another item. A user's are distinct, and among those that it has no row with."""
     if plan.kind == "given":
         raise KgzooError(
             f"{flag('sample_negatives')} draws on all positives, so given test rows would shape the training "
             f"rows. Turn it off, or set {flag('split')} to rows."
         )
-    items = Order.of(len(log.items), [rows.pairs[:, 1], log.listed[1]])
-    pairs = np.column_stack([rows.pairs[:, 0], items.new[rows.pairs[:, 1]]])
-    beside, drawn = sample_negatives(pairs, rows.positive, items.known, random)
-    notes.append(f"Sampled {count(len(drawn), 'fixed negative')}, one for each positive, before splitting.")
-    negatives = np.column_stack([rows.pairs[beside, 0], items.old[drawn]]), ~rows.positive[beside]
-    return Rows(*map(np.concatenate, zip(rows, (*negatives, rows.parts[beside], rows.origins[beside]), strict=True)))
+    codes, items = pd.factorize(np.concatenate([rows["item"], log.listed["item"]]))
+    positive = rows["verdict"].to_numpy() == POSITIVE
+    beside, drawn = [], []
+    for _, own in sorted(rows.groupby("user").indices.items()):
+        met = np.sort(codes[own])
+        free = len(items) - len(met)
+        beside.append(own[positive[own]][:free])
+        ranks = random.choice(free, len(beside[-1]), replace=False)
+        # The item of each rank among the free ones, found without listing them.
+        drawn.append(items[ranks + np.searchsorted(met - np.arange(len(met)), ranks, side="right")])
+    negatives = rows.iloc[np.concatenate(beside)].assign(item=np.concatenate(drawn), verdict=NEGATIVE)
+    notes.append(f"Sampled {count(len(negatives), 'fixed negative')}, one for each positive, before splitting.")
+    return negatives
 
 
 def _by_time(
-    rows: Rows, times: Times, num_users: int, plan: Plan, options: DataOptions, notes: list[str]
+    rows: pd.DataFrame, log: Log, plan: Plan, options: DataOptions, notes: list[str]
 ) -> tuple[str, periods.Cuts | None]:
     """The split by time that was asked for, or else the strictest one that leaves enough to measure."""
-    users = rows.pairs[:, 0]
-    ever = periods.users_who_return(users[rows.positive], times.values[rows.positive])
+    positives = rows[rows["verdict"] == POSITIVE]
+    moments = positives.groupby("user")["moment"]
+    ever = (moments.min() < moments.max()).sum()
     if not ever and plan.kind in ("auto", "given"):
         notes.append(
             "No user has positives at two different times, so a split by time would measure nothing. The split is "
@@ -143,13 +123,13 @@ def _by_time(
         )
         return "random", None
     if plan.kind in ("auto", "calendar"):
-        cuts = periods.calendar_cuts(times, num_users, plan, options)
-        parts = cuts.parts(users, times.values)[rows.positive]
+        cuts = periods.calendar_cuts(Times(rows["moment"].to_numpy(), log.are_dates), len(log.users), plan, options)
+        users, parts = positives["user"], cuts.parts(positives)
         wanted = [part for part, share in ((VALID, plan.valid), (TEST, plan.test)) if share]
-        returning = min((periods.returning_users(users[rows.positive], parts, part) for part in wanted), default=ever)
-        if returning >= np.clip(ever / 2, *periods.FEWEST_RETURNING) or not wanted:
+        returning = [len(np.intersect1d(users[parts == part], users[parts < part])) for part in wanted]
+        if not wanted or min(returning) >= np.clip(ever / 2, *periods.FEWEST_RETURNING):
             return "calendar", cuts
-        few = f"only {count(returning, 'returning user')} in a held-out period"
+        few = f"only {count(min(returning), 'returning user')} in a held-out period"
         if plan.kind == "calendar":
             notes.append(f"The cut by date leaves {few}, so the figures say little about the model.")
             return "calendar", cuts
@@ -157,19 +137,28 @@ def _by_time(
             f"A cut by date would leave {few}, too few to measure. Each user's latest rows are held out instead, so "
             f"the model learns from other users' later rows. {flag('split')} calendar cuts by date all the same."
         )
-    return "time", periods.latest_cuts(users, times.values, num_users, plan)
+    return "time", periods.latest_cuts(rows, len(log.users), plan)
 
 
-def _calendar_method(cuts: periods.Cuts | None, times: Times | None) -> str:
-    assert cuts is not None and times is not None
-    valid, test = cuts.valid[0], cuts.test[0]
-    starts = [f"valid from {times.spelled(valid)}"] if valid < test else []
-    starts += [f"test from {times.spelled(test)}"] if test < np.inf else []
+def _calendar_method(cuts: periods.Cuts, log: Log) -> str:
+    valid, test, spelled = cuts.valid[0], cuts.test[0], Times(cuts.test, log.are_dates).spelled
+    starts = [f"valid from {spelled(valid)}"] if valid < test else []
+    starts += [f"test from {spelled(test)}"] if test < np.inf else []
     return f"by date (calendar){', with ' * bool(starts)}{' and '.join(starts)}"
 
 
-def _at_random(rows: Rows, kind: str, plan: Plan, random: np.random.Generator) -> np.ndarray:
+def _at_random(rows: pd.DataFrame, kind: str, plan: Plan, random: np.random.Generator) -> np.ndarray:
     # A user's positives and negatives are shared out separately, so that a positive stays in train.
-    users = rows.pairs[:, 0]
-    groups, order = np.where(rows.positive, users, users + (users.max() + 1)), random.permutation(len(users))
-    return plan.hold_out_rows(order, [groups]) if kind == "rows" else plan.hold_out_by_group(groups, order)
+    users, order = rows["user"], random.permutation(len(rows))
+    groups = np.where(rows["verdict"] == POSITIVE, users, users + (users.max() + 1))
+    if kind == "rows":
+        return plan.hold_out_rows(order, [groups], np.arange(len(rows)))
+    sizes = np.bincount(groups)
+    test = whole_shares(sizes, sizes - 1, plan.test)
+    valid = whole_shares(sizes, sizes - 1 - test, plan.valid)
+    # One sort of packed numbers is several times faster than a stable sort of the groups.
+    by_group = np.sort(groups[order].astype(np.int64) * len(rows) + np.arange(len(rows))) % len(rows)
+    lengths = np.column_stack([sizes - valid - test, valid, test])
+    parts = np.empty(len(rows), np.int8)
+    parts[order[by_group]] = np.tile([TRAIN, VALID, TEST], len(sizes)).repeat(lengths.ravel())
+    return parts

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -33,13 +34,11 @@ class ItemTables:
     names: Sheet | None
     of_orders: frozenset[int] = frozenset()
     """The columns of `items` that describe an order and not an item, and would carry held-out rows into the graph."""
-    item_column: str | None = None
-    """The column of the interactions that the items table has shown to be the item."""
 
     @classmethod
-    def read(cls, source: Source, interactions: Columns, options: DataOptions) -> tuple["ItemTables", Columns]:
-        """The tables, and the interactions with their item in the column that the tables match."""
-        chosen = options.item_column
+    def read(cls, source: Source, interactions: Columns, given: DataOptions) -> tuple[Self, Columns, DataOptions]:
+        """The tables, and the interactions and their options with the item in the column that the tables match."""
+        options = given
         if interactions.sheet.header:
             # These tables most likely call the item what the interactions do.
             options = replace(options, item_column=interactions.name("item"))
@@ -50,21 +49,20 @@ class ItemTables:
                 f"it. Links say which entity each item is. Leave it out, or give it as {flag('triples')}."
             )
         if "items" not in source.tables:
-            return cls(links, None, read_names(source, options)), interactions
+            return cls(links, None, read_names(source, options)), interactions, given
         sheet = source.open("items", ("items",), options)
-        items, options = _with_header_and_id(sheet, interactions, options)
-        source.tables["items"] = items
+        source.tables["items"], options = _with_header_and_id(sheet, interactions, options)
         table = source.take("items", "items", options)
-        better = None if chosen else _better_item_column(interactions, table)
+        better = None if given.item_column else _better_item_column(interactions, table)
         if better is not None:
             source.notes.append(
                 f"{interactions.sheet.name}: the item is {interactions.sheet.title(better)} after all, as it matches "
                 f"more of {table.sheet.name}. {flag('item_column')} chooses another."
             )
             interactions = replace(interactions, positions=interactions.positions | {"item": better})
-        column = None if better is None else interactions.name("item")
+            given = replace(given, item_column=interactions.name("item"))
         of_orders = _order_columns(table, interactions, source.notes)
-        return cls(links, table, read_names(source, options), of_orders, column), interactions
+        return cls(links, table, read_names(source, options), of_orders), interactions, given
 
     @property
     def item_columns(self) -> list[Column]:

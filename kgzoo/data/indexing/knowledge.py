@@ -4,19 +4,20 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgzoo.data.indexing.attributes import read_attributes
+from kgzoo.data.indexing.attributes import Attribute, read_attributes
 from kgzoo.data.indexing.item_tables import ItemTables
 from kgzoo.data.indexing.lookalikes import note_lookalikes
-from kgzoo.data.indexing.numbering import Numbering, is_first, names_for, positions, row_keys, rows_where
-from kgzoo.data.indexing.splitting import without_repeats
-from kgzoo.data.indexing.triples import has_bare_values, named_vocabulary, number_triples
+from kgzoo.data.indexing.numbering import Numbering, names_for, positions
+from kgzoo.data.indexing.splitting import TRAIN, without_repeats
+from kgzoo.data.indexing.triples import TRIPLE, has_bare_values, named_vocabulary, number_triples
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables.columns import Columns
-from kgzoo.data.tables.sheet import TEXT, Column, Sheet, encode, equal_to, text_column
+from kgzoo.data.tables.sheet import TEXT, Sheet, encode, equal_to, joined, text_column
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.data.wording import count, quote
 
@@ -26,21 +27,22 @@ LINKED_TO = "linked_to"
 class Graph(NamedTuple):
     """The distinct rows of the triples table, numbered with no regard to the items."""
 
-    entities: Numbering
-    relations: Numbering
+    entities: pa.Array
+    relations: pa.Array
     triples: np.ndarray
     notes: list[str]
 
     @classmethod
     def read(cls, source: Source, options: DataOptions) -> "Graph":
+        source = replace(source, notes=[])  # These follow the notes on the splits.
         entities, relations, triples = Numbering(), Numbering(), np.empty((0, 3), np.int32)
         if "triples" in source.tables:
             # The label flag is about the interactions.
             table = source.take("triples", "triples", replace(options, label_column=None), asks=False)
             bare_values = has_bare_values(table, source.notes)
-            triples, true = number_triples(table, entities, relations, bare_values, options, source.notes)
-            triples = rows_where(triples, true)
-        return cls(entities, relations, _distinct(triples, source.notes), source.notes)
+            rows = number_triples(table, entities, relations, bare_values, options, source.notes)
+            triples = _distinct(rows.loc[rows["true"], TRIPLE], source.notes)
+        return cls(entities.ids, relations.ids, triples, source.notes)
 
 
 class Knowledge(NamedTuple):
@@ -50,47 +52,37 @@ class Knowledge(NamedTuple):
     triples: np.ndarray
 
 
-class Links(NamedTuple):
-    """Pairs of an item's index and an entity's id."""
-
-    items: np.ndarray
-    entities: Column
-
-
 def index_knowledge(
     source: Source, graph: Graph, about: ItemTables, item_ids: pa.Array, options: DataOptions, notes: list[str]
 ) -> Knowledge:
     notes += graph.notes
     same, further = _links(about.links, item_ids, notes)
-    named, relations = Numbering(), Numbering()
-    relations.add(text_column(graph.relations.ids))
-    _, renumbered = named.add(same.entities, text_column(graph.entities.ids))
-
-    facts = [(LINKED_TO, *further)] if len(further.items) else []
+    # The entities that are items come first.
+    named, relations = Numbering(same.values.combine_chunks()), Numbering(graph.relations)
+    renumbered = named.add(text_column(graph.entities))
+    facts = [further] if len(further.rows) else []
     if about.items is not None:
         owners = positions(about.items.ids("item_id"), item_ids)
-        found = read_attributes(about, named.ids, len(same.items), source.items_have_attributes, options, notes)
-        facts += [(each.relation, owners[each.rows], each.values) for each in found]
-    kinds = relations.add(text_column([relation for relation, _, _ in facts]))[0]
-    tails = named.add(*(values for _, _, values in facts))
+        found = read_attributes(about, named.ids, len(same.rows), source.items_have_attributes, options, notes)
+        facts += [each._replace(rows=owners[each.rows]) for each in found]
+    kinds = relations.add(text_column([each.relation for each in facts]))
+    tails = named.add(joined(each.values for each in facts))
 
     # An entity that is an item takes the item's index, and the others follow the items.
-    index = np.concatenate([same.items, len(item_ids) + np.arange(len(named) - len(same.items))])
+    others = np.arange(len(same.rows), len(named.ids))
+    index = np.concatenate([same.rows, len(item_ids) + np.arange(len(others))])
     triples = graph.triples.astype(np.int64)
-    for column in (0, 2):
-        triples[:, column] = index[renumbered].take(graph.triples[:, column])
-    extra = [
-        np.column_stack([heads, np.full(len(heads), kind), index[tail]])
-        for (_, heads, _), kind, tail in zip(facts, kinds, tails, strict=True)
-    ]
-    if extra:
-        triples = _distinct(np.concatenate([triples, *extra]), notes)
+    triples[:, ::2] = index[renumbered][graph.triples[:, ::2]]
+    if facts:
+        heads = [each.rows for each in facts]
+        extra = np.column_stack([np.concatenate(heads), kinds.repeat(list(map(len, heads))), index[tails]])
+        triples = _distinct(np.concatenate([triples, extra]), notes)
 
     # An item with no entity stands for itself, apart from any entity of the same name.
-    origin = np.concatenate([len(named) + np.arange(len(item_ids)), np.arange(len(same.items), len(named))])
-    origin[same.items] = np.arange(len(same.items))
+    origin = np.concatenate([len(named.ids) + np.arange(len(item_ids)), others])
+    origin[same.rows] = np.arange(len(same.rows))
     entity_ids = pa.concat_arrays([named.ids, item_ids]).take(origin)
-    names = _names(about.names, about.items, item_ids, entity_ids, origin < len(named))
+    names = _names(about.names, about.items, item_ids, entity_ids, origin < len(named.ids))
     if len(triples):
         note_lookalikes("entity", named.ids, notes)
         note_lookalikes("relation", relations.ids, notes)
@@ -102,28 +94,27 @@ def index_knowledge(
     )
 
 
-def _distinct(triples: np.ndarray, notes: list[str]) -> np.ndarray:
-    return rows_where(triples, without_repeats(triples, np.zeros(len(triples), np.int8), "triple", notes))
+def _distinct(triples: np.ndarray | pd.DataFrame, notes: list[str]) -> np.ndarray:
+    rows = pd.DataFrame(triples, columns=TRIPLE).assign(part=np.int8(TRAIN))
+    return np.array(without_repeats(rows, TRIPLE, "triple", notes)[TRIPLE], order="C")
 
 
-def _links(table: Columns | None, item_ids: pa.Array, notes: list[str]) -> tuple[Links, Links]:
-    """The links that make an item and an entity one, and the rest, which become triples."""
-    if table is None:
-        return Links(np.arange(len(item_ids)), text_column(item_ids)), Links(np.empty(0, np.int64), text_column([]))
-    items, entities = positions(table.ids("item"), item_ids), table.cells("entity")
-    codes = encode(entities)[0]
+def _links(table: Columns | None, item_ids: pa.Array, notes: list[str]) -> tuple[Attribute, Attribute]:
+    """The links that make an item and an entity one, and the rest, which become triples. Their rows are items."""
+    items, entities = np.arange(len(item_ids)), text_column(item_ids)
+    if table is not None:
+        items, entities = positions(table.ids("item"), item_ids), table.cells("entity")
     filled = ~equal_to(entities, "")
-    distinct = is_first(row_keys(np.column_stack([items, codes]))) & filled
-    same = distinct.copy()
-    same[distinct] = is_first(items[distinct]) & is_first(codes[distinct])
-    further = distinct & ~same
+    links = pd.DataFrame({"item": items, "entity": encode(entities)[0]})[filled].drop_duplicates()
+    is_same = ~links["item"].duplicated() & ~links["entity"].duplicated()
+    same, further = links.index[is_same].to_numpy(), links.index[~is_same].to_numpy()
     if not filled.all():
         notes.append(f"Links with an empty entity leave their item unlinked: {count(int((~filled).sum()), 'row')}.")
-    if repeats := int(filled.sum() - distinct.sum()):
+    if repeats := filled.sum() - len(links):
         notes.append(f"Removed {count(repeats, 'repeated link')}.")
-    if further.any():
-        notes.append(f"Links that are not one-to-one became {count(int(further.sum()), f'{LINKED_TO} triple')}.")
-    return Links(items[same], entities.filter(same)), Links(items[further], entities.filter(further))
+    if len(further):
+        notes.append(f"Links that are not one-to-one became {count(len(further), f'{LINKED_TO} triple')}.")
+    return Attribute("", items[same], entities.take(same)), Attribute(LINKED_TO, items[further], entities.take(further))
 
 
 def _names(

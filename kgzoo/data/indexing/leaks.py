@@ -1,27 +1,48 @@
 """Keeping held-out interactions out of the graph, which may repeat them under any relation and any name."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
-from kgzoo.data.indexing.aliases import Aliases
 from kgzoo.data.indexing.knowledge import Knowledge
-from kgzoo.data.indexing.numbering import MISSING, is_first, local_names, positions
+from kgzoo.data.indexing.numbering import MISSING, Order, is_first, local_names, positions
+from kgzoo.data.tables.columns import Columns
+from kgzoo.data.tables.extras import FIRST_ROWS, follows_from
+from kgzoo.data.tables.sheet import encode, equal_to
 from kgzoo.data.tables.values import NUMBER, matching
 from kgzoo.data.wording import count, quote
+
+LONGEST_ALIAS = 100
+# Each entity's user or MISSING, and the entities that are their user whatever their relation's other edges say.
+Guess = tuple[np.ndarray, ArrayLike]
+
+
+def aliases_in(table: Columns, users: np.ndarray) -> list[pa.Table]:
+    """Other names for users, such as emails or order numbers: each spare column in which a value has one user."""
+    found = []
+    for position in (*table.others, *(n for role, n in table.positions.items() if role == "basket")):
+        cells = table.sheet.columns[position]
+        filled = np.flatnonzero(~equal_to(cells, ""))[:FIRST_ROWS]
+        first = cells.take(filled)
+        is_short = len(first) and pc.mean(pc.binary_length(first)).as_py() <= LONGEST_ALIAS
+        if is_short and follows_from(table.cells("user").take(filled), first):
+            codes, names = encode(cells)
+            found.append(pa.table({"name": names, "user": pd.Series(users).groupby(codes).last()}))
+    return found
 
 
 def without_held_out_pairs(
     knowledge: Knowledge,
-    users: pa.Array,
+    users: Order,
     items: pa.Array,
-    aliases: list[Aliases],
+    aliases: list[pa.Table],
     pairs: np.ndarray,
-    held_out: np.ndarray,
+    held_out: pd.Series,
     notes: list[str],
 ) -> Knowledge:
     """`users` and `items` are all the ids that `pairs` index, also those that only held-out rows have."""
@@ -31,10 +52,11 @@ def without_held_out_pairs(
     known = len(knowledge.items)
     later = positions(entities[known:], items[known:])
     item_of = np.concatenate([np.arange(known), np.where(later == MISSING, MISSING, later + known)])
-    finder = _Copies(triples, item_of, pairs, len(users), len(items))
+    finder = _Copies(triples, item_of, pairs, len(users.ids), len(items))
     leaks = np.zeros(len(triples), bool)
-    for edges, rows in finder.repeated_pairs(entities, users, aliases):
-        leaks[edges[held_out[rows]]] = True
+    for user_of, sure in chain(finder.by_names(entities, users, aliases), finder.by_histories()):
+        for edges, rows in finder.repeated_pairs(user_of, sure):
+            leaks[edges[held_out.iloc[rows]]] = True
     if not leaks.any():
         return knowledge
     relations = quote(knowledge.relations.ids_at(np.unique(triples[leaks, 1])))
@@ -50,38 +72,33 @@ class _Copies:
 
     def __init__(self, triples: np.ndarray, item_of: np.ndarray, pairs: np.ndarray, users: int, items: int) -> None:
         self.triples, self.item_of, self.pairs, self.num_users, self.num_items = triples, item_of, pairs, users, items
+        self.keys = pd.Index(pairs[:, 0].astype(np.int64) * items + pairs[:, 1])
+        self.degrees = np.bincount(pairs[:, 0], minlength=users), np.bincount(pairs[:, 1], minlength=items)
 
-    def repeated_pairs(
-        self, entities: pa.Array, users: pa.Array, aliases: list[Aliases]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Rows of the triples, each with the row of `pairs` that it repeats."""
-        names = local_names(entities)
-        named = positions(entities, users)
-        exact = named != MISSING
-        named = np.where(exact, named, positions(names, local_names(users)))
-        if (found := np.flatnonzero(named != MISSING)).size:
+    def by_names(self, entities: pa.Array, users: Order, aliases: list[pa.Table]) -> Iterator[Guess]:
+        names, exact = local_names(entities), positions(entities, users.ids)
+
+        def among(ids: pa.Array) -> np.ndarray:
+            found = positions(entities, ids)
+            return np.where(found == MISSING, positions(names, local_names(ids)), found)
+
+        if ((named := among(users.ids)) != MISSING).any():
             # Entity 17 is seldom user 17, so a number counts only where its relation agrees with the interactions.
-            sure = np.zeros(len(named), bool)
-            sure[found] = ~matching(pc.if_else(exact[found], entities.take(found), names.take(found)), NUMBER)
-            yield from self._through(named, sure)
-            yield from self._through(self._owners(named))
+            yield named, np.flatnonzero(~matching(pc.if_else(exact != MISSING, entities, names), NUMBER))
+            yield self._owners(named), []
         if aliases:
-            others, owners = pa.concat_arrays([each.names for each in aliases]), [each.users for each in aliases]
-            known_as = positions(entities, others)
-            known_as = np.where(known_as == MISSING, positions(names, local_names(others)), known_as)
-            yield from self._through(np.concatenate([*owners, [MISSING]])[known_as])
-        yield from self._by_histories()
+            others = pa.concat_tables(aliases)
+            yield np.append(users.new[others["user"]], MISSING)[among(others["name"])], []
 
-    def _through(self, user_of: np.ndarray, sure: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """`sure` marks the entities that are their user whatever their relation's other edges say."""
-        sure = np.zeros(len(user_of), bool) if sure is None else sure
+    def repeated_pairs(self, user_of: np.ndarray, sure: ArrayLike) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Rows of the triples, each with the row of `pairs` that it repeats."""
         for ends, relations, others in (self.triples.T, self.triples.T[::-1]):
             edges = np.flatnonzero((user_of != MISSING)[ends] & (self.item_of != MISSING)[others])
             if not len(edges):
                 continue
             users, items, kinds = user_of[ends[edges]], self.item_of[others[edges]], relations[edges]
-            rows = self._rows.get_indexer(users * self.num_items + items)
-            chance = self._degrees[0][users] * self._degrees[1][items] / len(self.pairs)
+            rows = self.keys.get_indexer(users * self.num_items + items)
+            chance = self.degrees[0][users] * self.degrees[1][items] / len(self.pairs)
             sizes, hits, expected = (np.bincount(kinds, each) for each in (None, rows >= 0, chance.clip(max=1)))
             nearly_all = (hits >= 0.95 * sizes) & (hits >= np.clip(len(self.pairs) / 2, 5, 20))
             # A genre may have the number of one of its fans, but a copy of the interactions covers many users.
@@ -89,7 +106,7 @@ class _Copies:
             covered = np.bincount(hit[is_first(hit)] // self.num_users, minlength=len(sizes))
             widely = (hits >= len(self.pairs) / 4) | (covered >= max(self.num_users / 4, 20))
             copies = nearly_all | (widely & (hits > 3 * expected + 4 * np.sqrt(expected)))
-            repeats = (rows >= 0) & (copies[kinds] | sure[ends[edges]])
+            repeats = (rows >= 0) & (copies[kinds] | np.isin(ends[edges], sure))
             yield edges[repeats], rows[repeats]
 
     def _owners(self, user_of: np.ndarray) -> np.ndarray:
@@ -103,7 +120,7 @@ class _Copies:
             np.maximum.at(highest, others[edges], user_of[ends[edges]])
         return np.where(lowest == highest, highest, MISSING)
 
-    def _by_histories(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def by_histories(self) -> Iterator[Guess]:
         """A relation may give most users a twin of another name, which has exactly their items."""
         sizes = np.bincount(self.triples[:, 1])
         for relation in np.flatnonzero((sizes >= len(self.pairs) / 2) & (sizes <= 2 * len(self.pairs))):
@@ -116,14 +133,4 @@ class _Copies:
                 sums = np.bincount(ends, marks[self.item_of[others]], len(self.item_of))
                 twins = np.append(users, MISSING)[pd.Index(histories[users]).get_indexer(sums)]
                 if len(np.unique(twins[twins != MISSING])) >= self.num_users / 2:
-                    yield from self._through(twins)
-
-    @cached_property
-    def _rows(self) -> pd.Index:
-        return pd.Index(self.pairs[:, 0].astype(np.int64) * self.num_items + self.pairs[:, 1])
-
-    @cached_property
-    def _degrees(self) -> list[np.ndarray]:
-        return [
-            np.bincount(ids, minlength=n) for ids, n in zip(self.pairs.T, (self.num_users, self.num_items), strict=True)
-        ]
+                    yield twins, []

@@ -1,6 +1,6 @@
 """Every row of the interactions, with all that it says, before any is merged or held out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -8,16 +8,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgzoo.data.indexing.aliases import Aliases
 from kgzoo.data.indexing.item_tables import ItemTables
+from kgzoo.data.indexing.leaks import aliases_in
 from kgzoo.data.indexing.numbering import Numbering
-from kgzoo.data.indexing.positives import POSITIVE, Rule, require_known_kinds, returns_of
+from kgzoo.data.indexing.positives import NEGATIVE, POSITIVE, Rule, require_known_kinds, returns_of
 from kgzoo.data.indexing.splitting import TRAIN, Plan
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables import values
 from kgzoo.data.tables.columns import Columns
-from kgzoo.data.tables.sheet import TEXT, as_mask, encode, equal_to, text_column
+from kgzoo.data.tables.sheet import TEXT, as_mask, encode, equal_to, joined, text_column
 from kgzoo.data.tables.times import DAY, Times, read_times
 from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
@@ -25,80 +25,67 @@ from kgzoo.errors import KgzooError
 
 @dataclass
 class Log:
-    """`pairs` index `users` and `items`. `extras` has the columns that only some data has, with NaN for no value."""
+    """Each row has a `user` and an `item` by number, a `verdict`, the split it is `given` in, and its `part`.
 
+    Some data also has a `rating`, `quantity`, `event`, `returned` or `time`, with NaN for no value. The `moment` is the
+    time to split by: an order's rows share their first one, and a row with none is older than all.
+    """
+
+    rows: pd.DataFrame
     users: pa.Array
     items: pa.Array
-    pairs: np.ndarray
-    verdicts: np.ndarray
-    parts: np.ndarray
-    rule: Rule
-    about: ItemTables
-    # The users and items that a table declares, with or without rows.
-    listed: tuple[np.ndarray, np.ndarray]
-    aliases: list[Aliases]
     kinds: pa.Array
+    is_click: bool
     are_dates: bool
-    extras: dict[str, np.ndarray]
+    about: ItemTables
+    listed: dict[str, np.ndarray]
+    """The users and items that a table declares, with or without rows."""
+    aliases: list[pa.Table]
 
     @property
-    def times(self) -> Times | None:
-        """The times to split by: an order's rows share their first one, and a row with none is older than all."""
-        if "time" not in self.extras:
-            return None
-        return Times(np.nan_to_num(self.extras.get("basket", self.extras["time"]), nan=-np.inf), self.are_dates)
+    def has_negatives(self) -> bool:
+        return (self.rows["verdict"] == NEGATIVE).any()
 
 
-def read_log(source: Source, plan: Plan, options: DataOptions, has_graph: bool) -> Log:
+def read_log(source: Source, plan: Plan, options: DataOptions) -> Log:
     users, items, kinds, notes = Numbering(), Numbering(), Numbering(), source.notes
-    blocks: list[dict[str, np.ndarray]] = []
-    are_dates, aliases = [], []
+    has_graph = source.tables.keys() & {"triples", "items"}
+    blocks: list[pd.DataFrame] = []
+    are_dates, aliases = True, []
     for name, part in plan.tables.items():
         table = source.take(name, "interactions", options)
         if not blocks:
-            about, table = ItemTables.read(source, table, options)
-            options = options if about.item_column is None else replace(options, item_column=about.item_column)
+            about, table, options = ItemTables.read(source, table, options)
         if source.linked_items_only:
             table = _linked_only(table, about, notes)
         if not blocks:
             rule = Rule.of(table, options)
-        block = _numbers_of(table, kinds)
-        block["pairs"] = np.column_stack([*users.add(table.ids("user")), *items.add(table.ids("item"))])
-        aliases += Aliases.of(table, block["pairs"][:, 0]) if has_graph else []
-        block["verdicts"] = rule.verdicts(table, block, options, notes)
-        block["parts"] = np.full(len(table.sheet), part, np.int8)
+        rows = pd.DataFrame(_numbers_of(table, kinds), range(len(table.sheet)))
+        rows["user"] = users.add(table.ids("user"))
+        rows["item"] = items.add(table.ids("item"))
+        rows["verdict"] = rule.verdicts(table, rows, options, notes)
+        rows["given"] = rows["part"] = np.int8(part)
         if (times := _times(table, plan, options, notes)) is not None:
-            block["time"] = times.values
-            block |= {"basket": _basket_times(table, block, times)} if "basket" in table.positions else {}
-            are_dates.append(times.are_dates)
-        if not blocks:
-            idle = users.add(text_column(source.idle_users))[0]
-            listed = idle, np.concatenate(items.add(text_column([]), *about.item_columns))
-        blocks.append(block)
-    columns = {name: _joined(blocks, name) for name in dict.fromkeys(name for block in blocks for name in block)}
-    pairs, verdicts, parts = (columns.pop(name) for name in ("pairs", "verdicts", "parts"))
-    all_count = (verdicts == POSITIVE).all()
-    notes.append(rule.description if all_count else rule.description.replace("Every", "Every other"))
-    if "event" not in columns:
+            rows["time"] = times.values
+            rows["moment"] = _basket_times(table, rows) if "basket" in table.positions else rows["time"]
+            are_dates &= times.are_dates
+        aliases += aliases_in(table, rows["user"].to_numpy()) if has_graph else []
+        blocks.append(rows)
+    rows = pd.concat(blocks, ignore_index=True).fillna({"moment": -np.inf})
+    positive = rows["verdict"] == POSITIVE
+    notes.append(rule.description if positive.all() else rule.description.replace("Every", "Every other"))
+    if "event" not in rows:
         options.refuse("positive_events", because=f"no column has kinds of event ({flag('event_column')} names one)")
-    if "time" not in columns:
+    if "time" not in rows:
         options.refuse("time_format", because=f"no column has times ({flag('time_column')} names one)")
     require_known_kinds(kinds.ids.to_pylist(), options)
-    if not (verdicts[parts == TRAIN] == POSITIVE).any():
+    if not positive[rows["part"] == TRAIN].any():
         raise KgzooError(
             f"No training row is a positive. {rule.description} Check the labels and quantities, or lower "
             f"{flag('rating_threshold')}."
         )
-    return Log(
-        users.ids, items.ids, pairs, verdicts, parts, rule, about, listed, aliases, kinds.ids, all(are_dates), columns
-    )
-
-
-def _joined(blocks: list[dict[str, np.ndarray]], name: str) -> np.ndarray:
-    if len(blocks) == 1:
-        return blocks[0][name]
-    stand_in = "time" if name == "basket" else name  # Without orders, each row has its own time.
-    return np.concatenate([b.get(name, b.get(stand_in, np.full(len(b["parts"]), np.nan))) for b in blocks])
+    listed = {"user": users.add(text_column(source.idle_users)), "item": items.add(joined(about.item_columns))}
+    return Log(rows, users.ids, items.ids, kinds.ids, rule.is_click, are_dates, about, listed, aliases)
 
 
 def _numbers_of(table: Columns, kinds: Numbering) -> dict[str, np.ndarray]:
@@ -109,7 +96,7 @@ def _numbers_of(table: Columns, kinds: Numbering) -> dict[str, np.ndarray]:
         problem = f"is not a quantity. Write a number, or set {flag('quantity_column')} to none."
         found["quantity"] = values.parsed(table.sheet, roles["quantity"], values.as_amounts, problem).astype(np.float32)
     if "event" in roles:
-        (found["event"],) = kinds.add(table.cells("event"))
+        found["event"] = kinds.add(table.cells("event"))
     if "return" in roles:
         found["returned"] = returns_of(table)
     return found
@@ -149,12 +136,11 @@ def _times(table: Columns, plan: Plan, options: DataOptions, notes: list[str]) -
     return None if undated.all() else times
 
 
-def _basket_times(table: Columns, block: dict[str, np.ndarray], times: Times) -> np.ndarray:
+def _basket_times(table: Columns, rows: pd.DataFrame) -> pd.Series:
     """The time of each order's first line. Lines more than a day later are a visit of their own."""
-    orders = encode(table.cells("basket"))[0]
-    first = pd.Series(times.values).groupby([block["pairs"][:, 0], orders], sort=False).transform("min").to_numpy()
-    together = (times.values - first <= DAY) & ~equal_to(table.cells("basket"), "")
-    return np.where(together, first, times.values)
+    first = rows.groupby(["user", encode(table.cells("basket"))[0]], sort=False)["time"].transform("min")
+    together = (rows["time"] - first <= DAY) & ~equal_to(table.cells("basket"), "")
+    return first.where(together, rows["time"])
 
 
 def _linked_only(table: Columns, about: ItemTables, notes: list[str]) -> Columns:

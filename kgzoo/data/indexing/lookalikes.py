@@ -20,21 +20,14 @@ def note_lookalikes(kind: str, ids: pa.Array, notes: list[str]) -> None:
             f"Ids are exact, so {quote(found)} is {'an' if kind[0] in 'ei' else 'a'} {kind} like any other. If that "
             f"stands for no {kind}, leave its rows out with {flag('skip_ids')} '{json.dumps(found[:12])}'."
         )
-    if pc.any(pc.match_substring(ids, "E+")).as_py():
-        rounded = ids.filter(pc.match_substring_regex(ids, r"^\d[.,]\d+E\+\d+$"))
-        if len(rounded):
-            notes.append(
-                f"A spreadsheet may have rounded {count(len(rounded), f'{kind} id')}, such as "
-                f"{quote(rounded[:1].to_pylist())}, and so joined different ones. If so, export that column as text."
-            )
-    is_ascii = pc.all(pc.string_is_ascii(ids)).as_py()
-    plain = pc.ascii_lower(ids) if is_ascii else pc.utf8_lower(pc.utf8_normalize(ids, "NFKC"))
+    if rounded := ids.filter(pc.match_substring_regex(ids, r"^\d[.,]\d+E\+\d+$")).to_pylist():
+        notes.append(
+            f"A spreadsheet may have rounded {count(len(rounded), f'{kind} id')}, such as "
+            f"{quote(rounded[:1])}, and so joined different ones. If so, export that column as text."
+        )
     # What typing and spreadsheets add or strip: the ".0" of a float, a full stop, and leading zeros.
-    if pc.any(pc.ends_with(plain, ".0")).as_py():
-        plain = pc.replace_substring_regex(plain, r"\.0$", "")
+    plain = pc.replace_substring_regex(pc.utf8_lower(pc.utf8_normalize(ids, "NFKC")), r"\.0$", "")
     plain = pc.ascii_ltrim(pc.ascii_rtrim(plain, "."), "0")
-    if plain.equals(ids):
-        return
     codes, distinct = encode(text_column(plain))
     if alike := len(ids) - len(distinct):
         pair = ids.filter(codes == codes[is_first(codes).argmin()])[:2].to_pylist()

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from kgzoo.data.tables.sheet import TEXT, Column, encode, joined, text_column
 
-FILTER_BITS = 22
 MISSING = -1
 _AROUND_A_NAME = r"^.*[/#:=]((user|customer)[_-]?)?|^(user|customer|client|member|visitor)[_ -]?|^u[_-]?(\d)|\.0$"
 
@@ -18,36 +18,29 @@ _AROUND_A_NAME = r"^.*[/#:=]((user|customer)[_-]?)?|^(user|customer|client|membe
 class Numbering:
     """Gives each new id the next number, so that later ids never change the numbers of earlier ones."""
 
-    def __init__(self) -> None:
-        self.ids = pa.array([], TEXT)
+    def __init__(self, ids: pa.Array | None = None) -> None:
+        self.ids = pa.array([], TEXT) if ids is None else ids
 
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    def add(self, *columns: Column) -> list[np.ndarray]:
-        """The numbers of each column's cells."""
-        if not any(map(len, columns)):
-            return [np.empty(0, np.int32) for _ in columns]
-        bounds = np.cumsum([len(self), *map(len, columns)])
-        codes, self.ids = encode(joined([text_column(self.ids), *columns]))
-        return np.split(codes, bounds[:-1])[1:]
+    def add(self, cells: Column) -> np.ndarray:
+        """The number of each cell."""
+        earlier = len(self.ids)
+        codes, self.ids = encode(joined([text_column(self.ids), cells]))
+        return codes[earlier:]
 
 
 class Order(NamedTuple):
-    """A new numbering: `old[new number]`, `new[old number]`, and how many of the first ids are `known`."""
+    """A new numbering: the `ids` in their new order, `new[old number]`, and the first ids, which are `known`."""
 
-    old: np.ndarray
+    ids: pa.Array
     new: np.ndarray
-    known: int
+    known: pa.Array
 
     @classmethod
-    def of(cls, size: int, known: Sequence[np.ndarray], later: Sequence[np.ndarray] = ()) -> "Order":
-        """The ids of `known` by first appearance, then those of `later`, then the rest."""
+    def of(cls, ids: pa.Array, known: Sequence[ArrayLike], later: Sequence[ArrayLike] = ()) -> "Order":
+        """The numbers in `known` by first appearance, then those in `later`, then the rest."""
         first = pd.unique(np.concatenate(known))
-        old = pd.unique(np.concatenate([first, *later, np.arange(size)]))
-        new = np.empty(size, np.int32)
-        new[old] = np.arange(size)
-        return cls(old, new, len(first))
+        old = pd.unique(np.concatenate([first, *later, np.arange(len(ids))]))
+        return cls(ids.take(old), np.argsort(old).astype(np.int32), ids.take(first))
 
 
 def positions(cells: Column | pa.Array, ids: pa.Array) -> np.ndarray:
@@ -80,32 +73,9 @@ def row_keys(rows: np.ndarray) -> np.ndarray:
 
 def is_first(keys: np.ndarray) -> np.ndarray:
     """Whether each key appears for the first time."""
-    ordered = np.sort(keys)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    first = np.ones(len(keys), bool)
-    if len(repeated):
-        # Sorting is many times faster than hashing, so only keys that share a bucket with a repeat are hashed.
-        may_repeat = np.zeros(1 << FILTER_BITS, bool)
-        may_repeat[_bucket(repeated)] = True
-        candidates = np.flatnonzero(may_repeat.take(_bucket(keys)))
-        first[candidates] = ~pd.Series(keys[candidates]).duplicated().to_numpy()
-    return first
+    return ~pd.Series(keys).duplicated().to_numpy()
 
 
-def _bucket(keys: np.ndarray) -> np.ndarray:
-    spread = keys.astype(np.int64, copy=False).view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    spread >>= np.uint64(64 - FILTER_BITS)
-    return spread.view(np.int64)
-
-
-def rows_where(array: np.ndarray, keep: np.ndarray) -> np.ndarray:
-    """`array[keep]`, several times faster for rows, and with no copy where all are kept."""
-    return array if keep.all() else array.compress(keep, axis=0)
-
-
-def rows_in(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
-    keys = row_keys(np.concatenate([rows, others]))
-    # The hash table is built of the first rows alone, as callers have few of them.
-    codes, distinct = pd.factorize(keys[: len(rows)])
-    met = pd.Index(distinct).get_indexer(keys[len(rows) :])
-    return np.bincount(met[met >= 0], minlength=len(distinct))[codes] > 0
+def rows_in(rows: np.ndarray | pd.DataFrame, others: np.ndarray | pd.DataFrame) -> np.ndarray:
+    keys = pd.Index(row_keys(np.concatenate([rows, others])))
+    return keys[: len(rows)].isin(keys[len(rows) :])

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from kgzoo.data.indexing.splitting import TEST, TRAIN, VALID, Plan, whole_shares
 from kgzoo.data.options import DataOptions, flag
@@ -22,7 +23,8 @@ class Cuts(NamedTuple):
     valid: np.ndarray
     test: np.ndarray
 
-    def parts(self, users: np.ndarray, times: np.ndarray) -> np.ndarray:
+    def parts(self, rows: pd.DataFrame) -> np.ndarray:
+        users, times = rows["user"], rows["moment"]
         return np.select([times >= self.test[users], times >= self.valid[users]], [TEST, VALID], TRAIN).astype(np.int8)
 
 
@@ -81,34 +83,16 @@ def _cut_before(ordered: np.ndarray, end: float, rows: float, are_dates: bool) -
     return float(midnight if are_dates and miss(midnight) <= max(miss(exact), MIDNIGHT_SLACK * rows) else exact)
 
 
-def latest_cuts(users: np.ndarray, times: np.ndarray, num_users: int, plan: Plan) -> Cuts:
+def latest_cuts(rows: pd.DataFrame, num_users: int, plan: Plan) -> Cuts:
     """Each user's own moments. A basket that a share reaches goes whole, and the first basket stays in train."""
-    order = np.lexsort((times, users))
-    users, times = users[order], times[order]
-    starts = np.flatnonzero(np.append(True, (users[1:] != users[:-1]) | (times[1:] != times[:-1])))
-    ends = np.append(starts[1:], len(users))
-    owners, sizes = users[starts], np.bincount(users, minlength=num_users)
-    rows_after = sizes.cumsum()[owners] - ends
-    spare = np.append(False, owners[1:] == owners[:-1])
-    cuts, taken = [], np.zeros(num_users, np.int64)
-    for fraction in (plan.test, plan.valid):
-        room = np.bincount(owners, (ends - starts) * spare, num_users).astype(np.int64)
-        chosen = spare & (rows_after < (taken + whole_shares(sizes, room, fraction))[owners])
-        cuts.append(np.full(num_users, np.inf))
-        np.minimum.at(cuts[-1], owners[chosen], times[starts[chosen]])
-        taken += np.bincount(owners, (ends - starts) * chosen, num_users).astype(np.int64)
-        spare &= ~chosen
-    return Cuts(*cuts[::-1])
-
-
-def returning_users(users: np.ndarray, parts: np.ndarray, part: int) -> int:
-    """How many users have rows in a split and before it."""
-    size = users.max() + 1
-    return int(((np.bincount(users, parts == part, size) > 0) & (np.bincount(users, parts < part, size) > 0)).sum())
-
-
-def users_who_return(users: np.ndarray, times: np.ndarray) -> int:
-    """How many users have rows at two different times."""
-    any_time = np.zeros(users.max() + 1)
-    any_time[users] = times
-    return int(np.count_nonzero(np.bincount(users, times != any_time[users])))
+    baskets = rows.groupby(["user", "moment"]).size().reset_index(name="size")
+    sizes, taken = np.bincount(rows["user"], minlength=num_users), np.zeros(num_users)
+    baskets["rows_after"] = sizes.cumsum()[baskets["user"]] - baskets["size"].cumsum()
+    spare, cuts = baskets[baskets["user"].duplicated()], {}
+    for name, fraction in (("test", plan.test), ("valid", plan.valid)):
+        wanted = taken + whole_shares(sizes, np.bincount(spare["user"], spare["size"], num_users), fraction)
+        is_chosen = spare["rows_after"] < wanted[spare["user"]]
+        chosen, spare = spare[is_chosen], spare[~is_chosen]
+        cuts[name] = chosen.groupby("user")["moment"].min().reindex(range(num_users), fill_value=np.inf).to_numpy()
+        taken += np.bincount(chosen["user"], chosen["size"], num_users)
+    return Cuts(**cuts)

@@ -1,9 +1,10 @@
-"""Which interactions are positives, and sampled negatives for data that has none."""
+"""Which interactions are positives."""
 
 import re
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -57,10 +58,8 @@ class Rule:
             return cls(None, None, f"Every rated row is a positive. Set {flag('rating_threshold')} for high ones only.")
         return cls(None, None, "Every row is a positive.")
 
-    def verdicts(
-        self, table: Columns, extras: dict[str, np.ndarray], options: DataOptions, notes: list[str]
-    ) -> np.ndarray:
-        """`extras` has the quantities and the marks of returns, where the table has them."""
+    def verdicts(self, table: Columns, read: pd.DataFrame, options: DataOptions, notes: list[str]) -> np.ndarray:
+        """`read` has the quantities and the marks of returns, where the table has them."""
         sheet, verdicts = table.sheet, np.full(len(table.sheet), POSITIVE, np.int8)
 
         def set_aside(rows: np.ndarray, why: str) -> None:
@@ -70,14 +69,14 @@ class Rule:
 
         if "event" in table.positions:
             verdicts = _by_kind(table, options, notes)
-        if (quantities := extras.get("quantity")) is not None:
+        if (quantities := read.get("quantity")) is not None:
             position = table.positions["quantity"]
             of_guests = table.guests and (values.parsed(table.guests, position, values.as_amounts, None) < 0).sum()
             in_all = f" ({(quantities < 0).sum() + of_guests:,} with those that have no user)" if of_guests else ""
             set_aside(quantities < 0, f"kept {{}} with a negative quantity as returns, not as purchases{in_all}")
             set_aside(quantities == 0, "kept {} with a quantity of 0, but not as purchases")
-        if "returned" in extras:
-            set_aside(extras["returned"], "kept {} marked as returned or cancelled, but not as purchases")
+        if "returned" in read:
+            set_aside(read["returned"], "kept {} marked as returned or cancelled, but not as purchases")
         # A held-out table may list just its positives, but its own labels count where train has none.
         role = next((role for role in (self.role, "label") if role in table.positions), None)
         if role is not None:
@@ -131,22 +130,3 @@ def require_known_kinds(kinds: list[str], options: DataOptions) -> None:
     for kind in map(str, options.positive_events or ()):
         if kind.lower() not in map(str.lower, kinds):
             raise unknown_name("kind of event", kind, kinds)
-
-
-def sample_negatives(
-    pairs: np.ndarray, positive: np.ndarray, items: int, random: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each user, as many distinct items as it has positives, from those that it has no row with.
-
-    Returns the row of the positive that each stands beside, and its item.
-    """
-    order = np.argsort(pairs[:, 0], kind="stable")
-    beside, sampled = [], []
-    for rows in np.split(order, np.flatnonzero(np.diff(pairs[order, 0])) + 1):
-        met = np.sort(pairs[rows, 1])
-        free = items - len(met)
-        beside.append(rows[positive[rows]][:free])
-        ranks = random.choice(free, len(beside[-1]), replace=False)
-        # The item of each rank among the free ones, found without listing them.
-        sampled.append(ranks + np.searchsorted(met - np.arange(len(met)), ranks, side="right"))
-    return np.concatenate(beside), np.concatenate(sampled)

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from kgzoo.data.dataset import Splits
-from kgzoo.data.indexing.numbering import is_first, row_keys, rows_where
+from kgzoo.data.indexing.numbering import is_first, row_keys
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import SPLIT_TABLES, DataOptions, flag
 from kgzoo.data.wording import count
@@ -64,30 +65,11 @@ class Plan:
         untested = f" A run will have no {empty} figures." if empty else ""
         return f"Split {method}: {', '.join(sizes)} {noun}s.{untested}"
 
-    def hold_out_by_group(self, groups: np.ndarray, order: np.ndarray) -> np.ndarray:
-        """Each row's split. The rows of a group that come last in `order` are held out, but never all of them."""
-        sizes = np.bincount(groups)
-        test = whole_shares(sizes, sizes - 1, self.test)
-        valid = whole_shares(sizes, sizes - 1 - test, self.valid)
-        # One sort of packed numbers is several times faster than a stable sort of the groups.
-        packed = groups.take(order).astype(np.int64, copy=False)
-        packed <<= 32
-        packed |= np.arange(len(order), dtype=np.int32)
-        packed.sort()
-        packed &= 0xFFFFFFFF
-        lengths = np.column_stack([sizes - valid - test, valid, test]).ravel()
-        parts = np.empty(len(groups), np.int8)
-        parts[order.take(packed)] = np.repeat(np.tile(np.array([TRAIN, VALID, TEST], np.int8), len(sizes)), lengths)
-        return parts
-
-    def hold_out_rows(
-        self, order: np.ndarray, covered: Sequence[np.ndarray], groups: np.ndarray | None = None
-    ) -> np.ndarray:
+    def hold_out_rows(self, order: np.ndarray, covered: Sequence[np.ndarray], groups: np.ndarray) -> np.ndarray:
         """Hold out the last rows in `order`, keeping in train a row for each id in each array of `covered`.
 
         The rows of one of the `groups` stay together, and must follow each other in `order`.
         """
-        groups = np.arange(len(order)) if groups is None else groups
         needed = np.zeros(len(order), bool)
         for ids in covered:
             shuffled = ids[order].reshape(len(order), -1)
@@ -105,11 +87,9 @@ class Plan:
         return parts
 
 
-def without_repeats(
-    rows: np.ndarray, parts: np.ndarray, noun: str, notes: list[str], repeats_are_kept: bool = False
-) -> np.ndarray:
-    """Which rows to keep: the first of each. The rows come in the order train, valid, test."""
-    keys = row_keys(rows)
+def without_repeats(rows: pd.DataFrame, ids: list[str], noun: str, notes: list[str]) -> pd.DataFrame:
+    """The first of the rows that are equal in the columns `ids`. They come in the order train, valid, test."""
+    keys, parts = row_keys(rows[ids].to_numpy()), rows["part"].to_numpy()
     keep = is_first(keys)
     for part, name in enumerate(SPLIT_TABLES):
         inside = parts == part
@@ -119,11 +99,11 @@ def without_repeats(
         if repeats := int(inside.sum()) - distinct:
             what, where = count(repeats, f"repeated {noun}"), f" from {name}" if parts.any() else ""
             kept = f"Kept {what}{where} in the run. A split counts each pair once, at its first row."
-            notes.append(kept if repeats_are_kept else f"Removed {what}{where}.")
+            notes.append(kept if noun == "interaction" else f"Removed {what}{where}.")
         if overlap := distinct - int(keep[inside].sum()):
             earlier = " or ".join(SPLIT_TABLES[:part])
             notes.append(f"Removed {count(overlap, noun)} from {name} for being in {earlier} too.")
-    return keep
+    return rows[keep]
 
 
 def whole_shares(sizes: np.ndarray, spare: np.ndarray, fraction: float) -> np.ndarray:
@@ -132,17 +112,16 @@ def whole_shares(sizes: np.ndarray, spare: np.ndarray, fraction: float) -> np.nd
     return np.minimum(np.diff(running, prepend=0), spare.clip(0))
 
 
-def into_train(parts: np.ndarray, learned: Sequence[str]) -> np.ndarray:
+def into_train(parts: pd.Series, learned: Sequence[str]) -> pd.Series:
     """Each row's split, once the splits `learned` have joined train."""
-    moved = np.array([TRAIN if name in learned else part for part, name in enumerate(SPLIT_TABLES)], np.int8)
-    return moved.take(parts) if learned else parts
+    return parts.replace([SPLIT_TABLES.index(name) for name in learned], TRAIN)
 
 
-def as_splits(rows: np.ndarray, parts: np.ndarray, positive: np.ndarray) -> tuple[Splits, Splits | None]:
+def as_splits(rows: np.ndarray, parts: pd.Series, positive: pd.Series) -> tuple[Splits, Splits | None]:
     """The positive rows of each split, and the negative ones if there are any."""
 
-    def splits_of(keep: np.ndarray) -> Splits:
-        return Splits(*(rows_where(rows, keep & (parts == part)).astype(np.int64) for part in (TRAIN, VALID, TEST)))
+    def splits_of(keep: pd.Series) -> Splits:
+        return Splits(*(rows.compress(keep & (parts == part), 0).astype(np.int64) for part in (TRAIN, VALID, TEST)))
 
     return splits_of(positive), None if positive.all() else splits_of(~positive)
 

@@ -1,7 +1,6 @@
 """Numbering and splitting a graph for link prediction."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 
 from kgzoo.data.dataset import Splits, TripleData
 from kgzoo.data.indexing.lookalikes import note_lookalikes
-from kgzoo.data.indexing.numbering import Numbering, Order, names_for, row_keys, rows_in, rows_where
+from kgzoo.data.indexing.numbering import Numbering, Order, names_for, row_keys, rows_in
 from kgzoo.data.indexing.splitting import TRAIN, UNUSED_SEED, Plan, as_splits, into_train, note_unseen, without_repeats
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import NO_COLUMN, DataOptions, flag
@@ -18,11 +17,12 @@ from kgzoo.data.reading import Reading
 from kgzoo.data.tables import values
 from kgzoo.data.tables.columns import Columns, position_of
 from kgzoo.data.tables.headers import closeness
-from kgzoo.data.tables.sheet import TEXT, Column, Sheet
+from kgzoo.data.tables.sheet import TEXT, Column, Sheet, joined
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.data.wording import count
 from kgzoo.errors import KgzooError
 
+TRIPLE = ["head", "relation", "tail"]
 METHOD = "at random, keeping every entity and relation in train, and all triples between two entities together"
 BARE_VALUE = f"{values.NUMBER}|true|false|yes|no"
 NOT_A_LABEL = f"is not a label. Write 0 or 1, or set {flag('label_column')} to none."
@@ -31,8 +31,8 @@ KEEP_TOGETHER = f"Given splits stay as they are, and {flag('split')} random keep
 
 def number_triples(
     table: Columns, entities: Numbering, relations: Numbering, bare_values: bool, options: DataOptions, notes: list[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows, and which of them are true. One that is labelled both ways is not."""
+) -> pd.DataFrame:
+    """The numbers of each row, and whether it is `true`. One that is labelled both ways is not."""
     if table.sheet.header is None and options.column("relation") is None and options.layout is None:
         _check_order(table)
     true = np.ones(len(table.sheet), bool)
@@ -42,14 +42,17 @@ def number_triples(
     if closeness(table.name("tail"), "value"):
         missing = values.is_missing(table.cells("tail"))
         table, true = table.skipping(missing, "no value", notes), true[~missing]
-    heads, tails = entities.add(
-        table.ids("head"), _with_relation_in_values(table) if bare_values else table.ids("tail")
-    )
-    rows = np.column_stack([heads, *relations.add(table.ids("relation")), tails])
+    ends = table.ids("head"), _with_relation_in_values(table) if bare_values else table.ids("tail")
+    heads, tails = np.split(entities.add(joined(ends)), 2)
+    rows = pd.DataFrame({"head": heads, "relation": relations.add(table.ids("relation")), "tail": tails, "true": true})
     if not true.all():
-        true &= ~rows_in(rows, rows[~true])
-        notes.append(f"{table.sheet.name}: set aside {count(int((~true).sum()), 'row')} labelled false.")
-    return rows, true
+        rows["true"] = _never_false(rows)
+        notes.append(f"{table.sheet.name}: set aside {count((~rows['true']).sum(), 'row')} labelled false.")
+    return rows
+
+
+def _never_false(rows: pd.DataFrame) -> pd.Series:
+    return rows.groupby(TRIPLE, sort=False)["true"].transform("all")
 
 
 def has_bare_values(table: Columns, notes: list[str]) -> bool:
@@ -105,7 +108,7 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
     if options.split_seed and not plan.holds_out:
         notes.append(UNUSED_SEED)
     entities, relations = Numbering(), Numbering()
-    blocks: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+    blocks: list[pd.DataFrame] = []
     labelled, flagged = False, options.column("label")
     for name, part in plan.tables.items():
         sheet = source.tables[name] = source.open(name, ("triples",), options)
@@ -117,24 +120,34 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
         labelled |= not lacks_flagged
         if not blocks:  # The first table decides for all, or one value could become two entities.
             bare_values = has_bare_values(table, notes)
-        rows, true = number_triples(table, entities, relations, bare_values, options, notes)
-        blocks.append((rows, true, np.full(len(rows), part, np.int8)))
+        rows = number_triples(table, entities, relations, bare_values, options, notes)
+        blocks.append(rows.assign(given=np.int8(part), part=np.int8(part)))
     if not labelled:
         options.refuse("label_column", because="no table of triples has that column")
-    rows, true, given = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks, strict=True))
+    rows = pd.concat(blocks, ignore_index=True)
     del blocks, table, sheet
-    if len(plan.tables) > 1 and plan.kind != "given" and not true.all():
-        true &= ~rows_in(rows, rows[~true])
-    keep = without_repeats(rows, given, "triple", notes)
-    rows, true, given = (rows_where(array, keep) for array in (rows, true, given))
-    if not true[given == TRAIN].any():
+    if plan.kind != "given" and not rows["true"].all():
+        rows["true"] = _never_false(rows)
+    rows = without_repeats(rows, TRIPLE, "triple", notes)
+    own = rows["part"] == TRAIN
+    if not rows["true"][own].any():
         raise KgzooError(f"No training triple is labelled true. Check the labels, or set {flag('label_column')}.")
-
-    parts, size = given.copy(), np.count_nonzero(given == TRAIN)
     if plan.holds_out:
-        parts[:size] = _hold_out_pairs(rows[:size], true[:size], plan, np.random.default_rng(options.split_seed))
-    names = read_names(source, options), source.relation_names
-    dataset = partial(_dataset, rows, true, given, parts, (entities.ids, relations.ids), names)
+        rows.loc[own, "part"] = _hold_out_pairs(rows[own], plan, np.random.default_rng(options.split_seed))
+    names = read_names(source, options)
+
+    def dataset(learned: tuple[str, ...]) -> TripleData:
+        """The data with the splits `learned` moved into train. It knows the ids of true triples that start there."""
+        known = rows["true"] & (into_train(rows["given"], learned) == TRAIN)
+        triples, entity_ids, relation_ids = _known_first(rows, known, entities.ids, relations.ids)
+        splits, negatives = as_splits(triples, into_train(rows["part"], learned), rows["true"])
+        return TripleData(
+            entities=named_vocabulary("entity", entity_ids, names),
+            relations=named_vocabulary("relation", relation_ids, source.relation_names),
+            splits=splits,
+            negatives=negatives,
+        )
+
     data = dataset(())
     data.notes.extend([*notes, plan.describe(METHOD, data.splits, "triple")])
     if data.negatives:
@@ -148,42 +161,25 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
     return Reading(data, plan.own_splits, dataset)
 
 
-def _hold_out_pairs(rows: np.ndarray, true: np.ndarray, plan: Plan, random: np.random.Generator) -> np.ndarray:
+def _hold_out_pairs(rows: pd.DataFrame, plan: Plan, random: np.random.Generator) -> np.ndarray:
     """Split whole pairs of entities, since a triple's reverse, inverse or synonym in train would give it away."""
-    ends = np.column_stack([np.minimum(rows[:, 0], rows[:, 2]), np.maximum(rows[:, 0], rows[:, 2])])
-    pairs, distinct = pd.factorize(row_keys(ends))
-    rank = np.empty(len(distinct), np.int64)
-    rank[random.permutation(len(distinct))] = np.arange(len(distinct))
+    pairs, distinct = pd.factorize(row_keys(np.sort(rows[["head", "tail"]], axis=1)))
+    rank = np.argsort(random.permutation(len(distinct)))
     # Only a true triple keeps an id in train, so the ids of false ones are blanked here.
-    covered = [ids if true.all() else np.where(true[:, None], ids, -1) for ids in (rows[:, ::2], rows[:, 1:2])]
+    covered = [np.where(rows[["true"]], rows[ids], -1) for ids in (["head", "tail"], ["relation"])]
     return plan.hold_out_rows(np.argsort(rank[pairs], kind="stable"), covered, pairs)
 
 
-def _dataset(
-    rows: np.ndarray,
-    true: np.ndarray,
-    given: np.ndarray,
-    parts: np.ndarray,
-    ids: tuple[pa.Array, pa.Array],
-    names: tuple[Sheet | None, Sheet | None],
-    learned: tuple[str, ...],
-) -> TripleData:
-    """The data with the splits `learned` moved into train. It knows the ids of the true triples that start there."""
-    known, parts = true & (into_train(given, learned) == TRAIN), into_train(parts, learned)
+def _known_first(
+    rows: pd.DataFrame, known: pd.Series, entity_ids: pa.Array, relation_ids: pa.Array
+) -> tuple[np.ndarray, pa.Array, pa.Array]:
+    """The triples, numbered so that the entities and relations of the `known` rows come first, and those ids."""
     if known.all():
-        sizes = [len(ids[0]), len(ids[1])]
-    else:
-        first = rows[known]
-        orders = Order.of(len(ids[0]), [first[:, 0], first[:, 2]]), Order.of(len(ids[1]), [first[:, 1]])
-        rows = np.column_stack([orders[column % 2].new[rows[:, column]] for column in range(3)])
-        ids, sizes = (ids[0].take(orders[0].old), ids[1].take(orders[1].old)), [order.known for order in orders]
-    splits, negatives = as_splits(rows, parts, true)
-    return TripleData(
-        entities=named_vocabulary("entity", ids[0][: sizes[0]], names[0]),
-        relations=named_vocabulary("relation", ids[1][: sizes[1]], names[1]),
-        splits=splits,
-        negatives=negatives,
-    )
+        return rows[TRIPLE].to_numpy(), entity_ids, relation_ids
+    entities = Order.of(entity_ids, [rows["head"][known], rows["tail"][known]])
+    relations = Order.of(relation_ids, [rows["relation"][known]])
+    columns = entities.new[rows["head"]], relations.new[rows["relation"]], entities.new[rows["tail"]]
+    return np.column_stack(columns), entities.known, relations.known
 
 
 def _note_twins(splits: Splits, notes: list[str]) -> None:
