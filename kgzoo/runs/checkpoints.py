@@ -42,20 +42,20 @@ class LastCheckpoint(Checkpoint):
         self.path, self.progress, self.enabled = folder.path / CHECKPOINT, progress, enabled
         self._due = self._since = 0.0
 
-    def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
+    def on_train_start(self, trainer: Trainer, model: LightningModule) -> None:
         self._since = time.perf_counter()
 
-    def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
+    def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:
         now = time.perf_counter()
         self.progress["seconds"] += now - self._since
         self._since = now
         last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
         last = last or trainer.global_step == trainer.max_steps
-        if self.enabled and task.schedule.cut_at is None and trainer.strategy.broadcast(now >= self._due or last):
+        if self.enabled and model.schedule.cut_at is None and trainer.strategy.broadcast(now >= self._due or last):
             trainer.save_checkpoint(self.path, weights_only=False)
             self._due = now + _TRAINING_PER_SAVING * (time.perf_counter() - now)
 
-    def on_save_checkpoint(self, trainer: Trainer, task: LightningModule, checkpoint: dict[str, Any]) -> None:
+    def on_save_checkpoint(self, trainer: Trainer, model: LightningModule, checkpoint: dict[str, Any]) -> None:
         checkpoint["kgzoo"] = self.progress
 
 

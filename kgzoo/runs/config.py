@@ -1,7 +1,7 @@
 """The settings of a fit, parsed by Lightning's CLI from flags, recipes and YAML files."""
 
 import argparse
-import importlib
+import pkgutil
 import re
 import secrets
 import warnings
@@ -132,11 +132,8 @@ class FitConfig(LightningCLI):
 
     def new_model(self) -> Model:
         chosen = self.config.model
-        module, _, name = chosen.class_path.rpartition(".")
         # Not through the parser, which would bury the model's own message about a bad setting.
-        return getattr(importlib.import_module(module), name)(
-            **chosen.get("init_args", {}), **chosen.get("dict_kwargs", {})
-        )
+        return pkgutil.resolve_name(chosen.class_path)(**chosen.get("init_args", {}), **chosen.get("dict_kwargs", {}))
 
     def trainer_arguments(self) -> dict[str, Any]:
         """The `--trainer.*` flags, with new objects for those that name a class."""

@@ -16,11 +16,11 @@ _SHELL = "bash"
 _SLURM_ROOT = "kgzoo_logs"
 
 
-class SlurmTasks(ClusterEnvironment):
+class SlurmTasks(SLURMEnvironment):
     """The tasks of one `srun`. Lightning's own class reads the size of the whole job, and refuses `--ntasks`."""
 
     def __init__(self, count: int) -> None:
-        self.count = count
+        self.count, self.auto_requeue = count, False
         # Such as "2(x3),1" for four nodes.
         layout = os.environ.get("SLURM_STEP_TASKS_PER_NODE") or os.environ.get("SLURM_NTASKS_PER_NODE", str(count))
         nodes = [
@@ -41,18 +41,10 @@ class SlurmTasks(ClusterEnvironment):
         handed = SLURMEnvironment.detect() and "SLURM_NTASKS_PER_NODE" in os.environ
         return int(os.environ["SLURM_NTASKS"]) if handed and os.environ.get("ENVIRONMENT") != "BATCH" else 1
 
-    @staticmethod
-    def detect() -> bool:
-        return SlurmTasks.started() > 1
-
-    @property
-    def creates_processes_externally(self) -> bool:
-        return True
-
     @property
     def main_address(self) -> str:
         nodes = os.environ.get("SLURM_STEP_NODELIST") or os.environ.get("SLURM_NODELIST", "127.0.0.1")
-        return os.environ.get("MASTER_ADDR") or SLURMEnvironment.resolve_root_node_address(nodes)
+        return os.environ.get("MASTER_ADDR") or self.resolve_root_node_address(nodes)
 
     @property
     def main_port(self) -> int:
@@ -63,20 +55,11 @@ class SlurmTasks(ClusterEnvironment):
     def world_size(self) -> int:
         return self.count
 
-    def global_rank(self) -> int:
-        return int(os.environ["SLURM_PROCID"])
-
     def local_rank(self) -> int:
-        return 0 if self.has_own_gpu else int(os.environ["SLURM_LOCALID"])
+        return 0 if self.has_own_gpu else super().local_rank()
 
-    def node_rank(self) -> int:
-        return int(os.environ.get("SLURM_NODEID", 0))
-
-    def set_world_size(self, size: int) -> None:
-        """SLURM has set it."""
-
-    def set_global_rank(self, rank: int) -> None:
-        """SLURM has set it."""
+    def validate_settings(self, num_devices: int, num_nodes: int) -> None:
+        """`with_cluster` has compared them with the step. Lightning would compare them with the job."""
 
 
 def with_cluster(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -94,23 +77,19 @@ def with_cluster(arguments: dict[str, Any]) -> dict[str, Any]:
     if "TORCHELASTIC_RUN_ID" in os.environ:
         local = int(os.environ["LOCAL_WORLD_SIZE"])
         return arguments | _started(arguments, "torchrun", local, int(os.environ["WORLD_SIZE"]) // local)
-    cluster = _slurm_cluster()
-    if isinstance(cluster, SlurmTasks):
-        arguments |= _started(arguments, "srun", cluster.nodes[cluster.node_rank()], len(cluster.nodes))
-    if cluster is None or any(isinstance(one, ClusterEnvironment) for one in clusters):
+    # Lightning's own SLURMEnvironment, which writes `hpc_ckpt` files and requeues, is replaced.
+    is_chosen = any(isinstance(one, ClusterEnvironment) for one in clusters)
+    cluster: ClusterEnvironment
+    if (count := SlurmTasks.started()) > 1:
+        cluster = tasks = SlurmTasks(count)
+        arguments |= _started(arguments, "srun", tasks.nodes[tasks.node_rank()], len(tasks.nodes))
+        if not is_chosen and arguments["accelerator"] != "cpu" and torch.cuda.device_count() == 1:
+            tasks.has_own_gpu, arguments["devices"] = True, 1
+    elif SLURMEnvironment.detect():
+        cluster = MPIEnvironment() if MPIEnvironment.detect() else LightningEnvironment()
+    else:
         return arguments
-    if isinstance(cluster, SlurmTasks) and arguments["accelerator"] != "cpu" and torch.cuda.device_count() == 1:
-        cluster.has_own_gpu, arguments["devices"] = True, 1
-    return arguments | {"plugins": [*arguments["plugins"], cluster]}
-
-
-def _slurm_cluster() -> ClusterEnvironment | None:
-    """What replaces Lightning's SLURMEnvironment, which writes `hpc_ckpt` files and requeues. None outside SLURM."""
-    if SlurmTasks.detect():
-        return SlurmTasks(SlurmTasks.started())
-    if not SLURMEnvironment.detect():
-        return None
-    return MPIEnvironment() if MPIEnvironment.detect() else LightningEnvironment()
+    return arguments if is_chosen else arguments | {"plugins": [*arguments["plugins"], cluster]}
 
 
 def _started(given: dict[str, Any], launcher: str, local: int, nodes: int) -> dict[str, Any]:

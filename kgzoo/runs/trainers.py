@@ -5,7 +5,7 @@ import logging
 import signal
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from pytorch_lightning import Trainer
@@ -40,9 +40,17 @@ def new_trainer(config: FitConfig, *callbacks: Any, repeats: int | None = None, 
         arguments["strategy"] = copy.deepcopy(arguments["strategy"])
         arguments |= {name: _listed(arguments[name]) for name in ("callbacks", "plugins")}
         arguments = with_cluster(arguments) | changes
+        given, plugins = arguments["callbacks"], arguments["plugins"]
         if repeats is not None:
-            arguments |= _without_limits(arguments["callbacks"], repeats)
-        trainer = Trainer(**_with_our_parts(arguments, callbacks))
+            # The limits have shaped the fit that is repeated. There is no validation figure for a callback to watch.
+            arguments |= {"max_steps": -1, "max_time": None, "min_epochs": repeats}
+            given = [one for one in given if not isinstance(one, EarlyStopping | ModelCheckpoint | Timer)]
+        if arguments["enable_progress_bar"] is not False and not any(isinstance(one, ProgressBar) for one in given):
+            callbacks += (StageProgress(),)
+        if not any(isinstance(one, CheckpointIO) for one in plugins):
+            plugins = [*plugins, AtomicCheckpointIO()]
+        arguments |= {"callbacks": [*given, *callbacks], "plugins": plugins}
+        trainer = Trainer(**arguments)
     except KgzooError:
         raise
     except (MisconfigurationException, ValueError, TypeError, ImportError, RuntimeError) as error:
@@ -53,21 +61,6 @@ def new_trainer(config: FitConfig, *callbacks: Any, repeats: int | None = None, 
 
 def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
-
-
-def _without_limits(callbacks: list[Any], epochs: int) -> dict[str, Any]:
-    """The limits have shaped the fit that is repeated. There is no validation figure for a callback to watch."""
-    kept = [one for one in callbacks if not isinstance(one, EarlyStopping | ModelCheckpoint | Timer)]
-    return {"max_steps": -1, "max_time": None, "min_epochs": epochs, "callbacks": kept}
-
-
-def _with_our_parts(arguments: dict[str, Any], callbacks: tuple[Any, ...]) -> dict[str, Any]:
-    given, plugins = arguments["callbacks"], arguments["plugins"]
-    if arguments["enable_progress_bar"] is not False and not any(isinstance(one, ProgressBar) for one in given):
-        callbacks += (StageProgress(),)
-    if not any(isinstance(one, CheckpointIO) for one in plugins):
-        plugins = [*plugins, AtomicCheckpointIO()]
-    return arguments | {"callbacks": [*given, *callbacks], "plugins": plugins}
 
 
 @contextmanager
@@ -88,15 +81,12 @@ def usual_signals() -> Iterator[None]:
 @contextmanager
 def without_lightning_chatter() -> Iterator[None]:
     """Changes log levels and warning filters for the whole process, so it is for the CLI and `quiet=True` alone."""
-    before = {name: logging.getLogger(name).level for name in _LOG_LEVELS}
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), ExitStack() as undo:
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.simplefilter("ignore", UntrainedWarning)  # A fit makes it an error.
         warnings.filterwarnings("ignore", module="pytorch_lightning")
         for name, level in _LOG_LEVELS.items():
-            logging.getLogger(name).setLevel(level)
-        try:
-            yield
-        finally:
-            for name, level in before.items():
-                logging.getLogger(name).setLevel(level)
+            logger = logging.getLogger(name)
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(level)
+        yield

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from kgzoo.tracking import curves
 from kgzoo.tracking.content import Content
 from kgzoo.tracking.picture import paths_svg
-from kgzoo.tracking.rendering import render
+from kgzoo.tracking.rendering import TEMPLATES
 
 _MINOR_PREFIXES = ("head_", "tail_", "relation_", "seen_")
 
@@ -32,9 +32,10 @@ class Figure(NamedTuple):
 
 
 def report_page(content: Content) -> str:
-    figures = _figures(content)
-    return render(
-        "report.html",
+    metrics, baseline = content.metrics, content.baseline["figures"] if content.baseline else {}
+    names = dict.fromkeys(key.partition("/")[2] for key in metrics if key.startswith(("val/", "test/")))
+    figures = {n: Figure(n, metrics.get(f"val/{n}"), metrics.get(f"test/{n}"), baseline.get(n)) for n in names}
+    return TEMPLATES.get_template("report.html").render(
         run=content,
         figures=list(figures.values()),
         headlines=[figures[name] for name in _headline_names(content) if name in figures],
@@ -52,12 +53,6 @@ def bare_page(content: Content) -> str:
     lines = [*content.faults, *(f"{name}: {value}" for name, value in content.metrics.items())]
     paragraphs = "".join(f"<p>{escape(line)}</p>\n" for line in lines)
     return f'<!doctype html>\n<meta charset="utf-8">\n<title>{escape(content.model)}</title>\n{paragraphs}'
-
-
-def _figures(content: Content) -> dict[str, Figure]:
-    metrics, baseline = content.metrics, content.baseline["figures"] if content.baseline else {}
-    names = dict.fromkeys(key.partition("/")[2] for key in metrics if key.startswith(("val/", "test/")))
-    return {n: Figure(n, metrics.get(f"val/{n}"), metrics.get(f"test/{n}"), baseline.get(n)) for n in names}
 
 
 def _headline_names(content: Content) -> list[str]:

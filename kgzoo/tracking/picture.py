@@ -2,67 +2,26 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from rich.cells import cell_len, chop_cells
 
 from kgzoo.text import for_terminal
-from kgzoo.tracking.rendering import render
+from kgzoo.tracking.rendering import TEMPLATES
 
-Step = Mapping[str, Any]
-
-_MARGIN, _LANE, _NODE_WIDTH, _NODE_HEIGHT, _ARROW_LENGTH = 8, 62, 136, 42, 124
 _CELLS_A_LINE = 17
 _AFTER_A_BREAK = re.compile(r"(?<=[ ./_-])")
 
 
-class Label(NamedTuple):
-    full: str
-    lines: list[str]
-
-
-class Box(NamedTuple):
-    x: float
-    y: float
-    height: float
-    label: Label
-    is_end: bool
-
-
-class Arrow(NamedTuple):
-    start: float
-    tip: float
-    y: float
-    label: Label
-    weight: float
-    thickness: float
-
-
-def paths_svg(paths: Sequence[Sequence[Step]]) -> str:
+def paths_svg(paths: Sequence[Sequence[Mapping[str, Any]]]) -> str:
     """A self-contained SVG of paths that share both ends. Each arrow points from its triple's head to its tail."""
     paths = [path for path in paths if len(path)]
-    span = max(map(len, paths), default=1) * (_ARROW_LENGTH + _NODE_WIDTH)
+    longest = max(map(len, paths), default=1)
     heaviest = max((step["weight"] for path in paths for step in path), default=0.0) or 1.0
-    boxes, arrows = [], []
-    for lane, path in enumerate(paths):
-        y, stride = _MARGIN + (lane + 0.5) * _LANE, span / len(path)
-        for position, step in enumerate(path):
-            left = _MARGIN + position * stride
-            if position:
-                boxes.append(Box(left, y, _NODE_HEIGHT, _label(step["from_name"]), is_end=False))
-            ends = (left + _NODE_WIDTH, left + stride)
-            start, tip = ends if step["forward"] else ends[::-1]
-            thickness = 1 + 2.5 * max(0.0, step["weight"] / heaviest) ** 0.5
-            arrows.append(Arrow(start, tip, y, _label(step["relation_name"], keep_end=True), step["weight"], thickness))
-    height = max(1, len(paths)) * _LANE
-    if paths:
-        for x, name in ((_MARGIN, paths[0][0]["from_name"]), (_MARGIN + span, paths[0][-1]["to_name"])):
-            boxes.append(Box(x, _MARGIN + height / 2, height - _LANE + _NODE_HEIGHT, _label(name), is_end=True))
-    size = {"width": span + _NODE_WIDTH + 2 * _MARGIN, "height": height + 2 * _MARGIN}
-    return str(render("paths.svg", boxes=boxes, arrows=arrows, box_width=_NODE_WIDTH, **size))
+    return TEMPLATES.get_template("paths.svg").render(paths=paths, longest=longest, heaviest=heaviest, lines=_lines)
 
 
-def _label(name: str, keep_end: bool = False) -> Label:
+def _lines(name: str, keep_end: bool = False) -> list[str]:
     """At most two lines. Relations named by a URL or a path differ at their ends, so they lose their start."""
     text = " ".join(for_terminal(name).split())
     lines = [""]
@@ -73,11 +32,11 @@ def _label(name: str, keep_end: bool = False) -> Label:
             lines.append(word)
     lines = [line.strip() for line in lines if line.strip()]
     if len(lines) <= 2 and all(cell_len(line) <= _CELLS_A_LINE for line in lines):
-        return Label(name, lines)
+        return lines
     if cell_len(text) <= 2 * (_CELLS_A_LINE - 1):
-        return Label(name, chop_cells(text, _CELLS_A_LINE))
+        return chop_cells(text, _CELLS_A_LINE)
     if keep_end:
         last, first = (line[::-1] for line in chop_cells(text[::-1], _CELLS_A_LINE - 1)[:2])
-        return Label(name, [f"…{first}", last])
+        return [f"…{first}", last]
     first, second = chop_cells(text, _CELLS_A_LINE - 1)[:2]
-    return Label(name, [first, f"{second}…"])
+    return [first, f"{second}…"]

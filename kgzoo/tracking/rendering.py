@@ -1,6 +1,5 @@
-"""Fills the templates. Whatever goes into one stays text."""
+"""The templates of the report and the picture. Whatever goes into one stays text."""
 
-from functools import cache
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,10 +10,6 @@ from kgzoo.text import for_terminal
 _NON_CHARACTERS = {0xFFFE: "\ufffd", 0xFFFF: "\ufffd"}
 
 
-def render(template: str, **content: Any) -> Markup:
-    return Markup(_environment().get_template(template).render(content))
-
-
 def _printable(value: Any) -> Any:
     """XML forbids most control characters, even escaped, and some of the others reverse the text round them."""
     if isinstance(value, str) and not isinstance(value, Markup):
@@ -22,14 +17,12 @@ def _printable(value: Any) -> Any:
     return value
 
 
-@cache
-def _environment() -> Environment:
-    return Environment(
-        loader=PackageLoader("kgzoo.tracking"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        finalize=_printable,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+TEMPLATES = Environment(
+    loader=PackageLoader("kgzoo.tracking"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_printable,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)

@@ -10,7 +10,6 @@ from pytorch_lightning import Callback, Trainer
 
 from kgzoo.errors import KgzooError
 from kgzoo.tracking.content import Content
-from kgzoo.tracking.wandb_tables import tables_of
 
 
 class WandbRun(Callback):
@@ -21,7 +20,10 @@ class WandbRun(Callback):
             mode = "disabled"
         if mode == "online":
             require_login("use --wandb offline")  # Now, so that the mistake leaves no run folder behind.
-        self.mode, self.project, self.config, self.say = mode, project, wandb_config(settings), say
+        self.mode, self.project, self.say = mode, project, say
+        # `model` is only the name, since a sweep over `--model` overwrites that key with one.
+        name = settings["model"]["class_path"].rpartition(".")[2]
+        self.config = settings | {"model": name, "hyperparameters": settings["model"].get("init_args", {})}
         self.run: Any = None
         self._epochs_logged = 0
 
@@ -31,7 +33,9 @@ class WandbRun(Callback):
         online = self.mode == "online"
         import wandb
 
-        earlier = _earlier_id(folder)
+        # A fit that was cut short goes on under its earlier id.
+        logs = sorted(folder.glob("wandb/*run-*/run-*.wandb"))
+        earlier = logs[-1].stem.removeprefix("run-") if logs else None
         settings = wandb.Settings(silent=not online, console="off", disable_git=True, x_disable_stats=not online)
         try:
             with nullcontext() if online else _without_error_reports():
@@ -53,9 +57,9 @@ class WandbRun(Callback):
             self.run.define_metric(pattern, step_metric="epoch")
         self._epochs_logged = self.run.step
 
-    def on_train_epoch_end(self, trainer: Trainer, task: Any) -> None:
+    def on_train_epoch_end(self, trainer: Trainer, model: Any) -> None:
         if self.run is not None:
-            self._log_epochs(task.schedule.history)
+            self._log_epochs(model.schedule.history)
 
     def log_results(self, content: Content, report: Path) -> None:
         if self.run is None:
@@ -64,9 +68,11 @@ class WandbRun(Callback):
 
         self._log_epochs(content.details["history"])
         with self._storing("the tables"):
+            # One that the model or the data cannot fill is left out.
             tables = {
-                key: wandb.Table(list(records[0]), [list(record.values()) for record in records])
-                for key, records in tables_of(content).items()
+                f"tables/{name}": wandb.Table(list(records[0]), [list(record.values()) for record in records])
+                for name, records in _tables(content).items()
+                if records
             }
             self.run.log(tables | {"report": wandb.Html(str(report), inject=False)})
         baseline = content.baseline["figures"] if content.baseline else {}
@@ -104,10 +110,23 @@ class WandbRun(Callback):
             self.say(f"W&B could not store {what}: {error} The run folder is whole. Set WANDB_DATA_DIR next time.")
 
 
-def wandb_config(settings: dict[str, Any]) -> dict[str, Any]:
-    """All the settings. `model` is only the name, since a sweep over `--model` overwrites that key with one."""
-    model = settings["model"]
-    return settings | {"model": model["class_path"].rpartition(".")[2], "hyperparameters": model.get("init_args", {})}
+def _tables(content: Content) -> dict[str, list[dict[str, Any]]]:
+    samples = content.samples or []
+    return {
+        "groups": content.details["breakdown"]["groups"],
+        "attention": content.attention,
+        "predictions": [
+            {"query": sample.query, "rank": rank, **answer._asdict()}
+            for sample in samples
+            for rank, answer in enumerate(sample.answers, 1)
+        ],
+        "explanations": [
+            {"query": sample.query, "answer": sample.answers[0].name}
+            | {column: path[column] for column in ("rank", "weight", "path")}
+            for sample in samples
+            for path in sample.paths or ()
+        ],
+    }
 
 
 def require_login(alternative: str) -> None:
@@ -138,9 +157,3 @@ def _without_error_reports() -> Iterator[None]:
             del os.environ[name]
         else:
             os.environ[name] = before
-
-
-def _earlier_id(folder: Path) -> str | None:
-    """The id under which this fit was logged before it was cut short."""
-    logs = sorted(folder.glob("wandb/*run-*/run-*.wandb"))
-    return logs[-1].stem.removeprefix("run-") if logs else None
