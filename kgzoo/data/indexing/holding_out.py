@@ -82,7 +82,7 @@ def _distinct(logged: pd.DataFrame, is_click: bool, by_time: bool, notes: list[s
         if replaced.any():
             notes.append(f"Set aside {count(replaced.sum(), 'row')} whose pair {why}.")
         rows = rows[~replaced]
-    return logged.iloc[np.sort(without_repeats(rows, PAIR, "interaction", notes).index)]
+    return logged.take(np.sort(without_repeats(rows, PAIR, "interaction", notes).index))
 
 
 def _sampled_negatives(

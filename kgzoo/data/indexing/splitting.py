@@ -103,7 +103,7 @@ def without_repeats(rows: pd.DataFrame, ids: list[str], noun: str, notes: list[s
         if overlap := distinct - int(keep[inside].sum()):
             earlier = " or ".join(SPLIT_TABLES[:part])
             notes.append(f"Removed {count(overlap, noun)} from {name} for being in {earlier} too.")
-    return rows[keep]
+    return rows.take(np.flatnonzero(keep))
 
 
 def whole_shares(sizes: np.ndarray, spare: np.ndarray, fraction: float) -> np.ndarray:
