@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 from typing import Any
 
 import torch
@@ -20,7 +21,8 @@ class SlurmTasks(SLURMEnvironment):
     """The tasks of one `srun`. Lightning's own class reads the size of the whole job, and refuses `--ntasks`."""
 
     def __init__(self, count: int) -> None:
-        self.count, self.auto_requeue = count, False
+        self.count = count
+        self.auto_requeue, self.requeue_signal = False, signal.SIGUSR1
         # Such as "2(x3),1" for four nodes.
         layout = os.environ.get("SLURM_STEP_TASKS_PER_NODE") or os.environ.get("SLURM_NTASKS_PER_NODE", str(count))
         nodes = [
