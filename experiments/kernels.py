@@ -61,11 +61,11 @@ _SAMPLED = {"loss": "soft-margin", "negatives": 1, "batch_size": 512, "width": 4
 JOBS = [
     Job(["adam"], "ComplEx", "fb15k-237", _SAMPLED, steps=100, note=" of 512 queries with one negative each"),
     Job(["attention_messages"], "kbgat/kinship", "kinship"),
-    Job(["attention_messages"], "KBGAT", "fb15k-237", steps=2),
     Job(["bi_interaction", "transr_loss"], "kgat/ml-100k-paper", "ml-100k", {"warm_start_epochs": 0}),
     Job(["complex"], "complex/umls", "umls"),
     Job(["convkb_chosen", "convkb_sample"], "kbgat/umls", "umls"),
     Job(["convkb_walk"], "KBGAT", "wn18rr", steps=1, test=True),
+    Job(["edge_dot"], "KGAT", "ml-1m-dbpedia", {"attention": "end-to-end"}, note=" with end-to-end attention"),
     Job(["label_walk", "mixture"], "KGNNLS", "ml-100k"),
     Job(["softmax_loss"], "KGAT", "last-fm-part"),
     Job(["top_k"], "MF", "last-fm-part", test=True),

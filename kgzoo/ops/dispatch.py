@@ -28,6 +28,7 @@ KERNELS = {
     "convkb_chosen": 0,
     "convkb_sample": 0,
     "convkb_walk": 24,  # queries × filters; below that `convkb_chosen` is faster
+    "edge_dot": 2**20,  # edges × width
     "label_walk": 2**13,  # sampled paths
     "mixture": 2**16,  # pairs × width
     "softmax_loss": 2**20,  # scores

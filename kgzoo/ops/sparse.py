@@ -12,6 +12,7 @@ from torch.nn.functional import embedding_bag
 
 from kgzoo.ops.adjacency import Adjacency
 from kgzoo.ops.dense import block_rows
+from kgzoo.ops.dispatch import find_kernel
 
 
 @torch.compiler.disable
@@ -96,6 +97,8 @@ class _EdgeDot(torch.autograd.Function):
     def forward(ctx: Any, adjacency: Adjacency, query: Tensor, x: Tensor) -> Tensor:
         ctx.adjacency = adjacency
         ctx.save_for_backward(query, x)
+        if kernel := find_kernel("edge_dot", adjacency.num_edges * x.size(1), x):
+            return kernel.edge_dot(adjacency, query, x)
         out = x.new_empty(adjacency.num_edges)
         step = block_rows(x)
         for start in range(0, len(out), step):

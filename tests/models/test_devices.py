@@ -62,7 +62,7 @@ def test_scores_match_those_of_the_cpu_kernels(name, device, demos):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(("attention", "kernel"), [("end-to-end", "softmax_loss"), ("refreshed", "bi_interaction")])
+@pytest.mark.parametrize(("attention", "kernel"), [("end-to-end", "edge_dot"), ("refreshed", "bi_interaction")])
 def test_kgats_gradients_match_those_of_the_cpu_kernels(device, attention, kernel, demos):
     torch.manual_seed(0)
     model, gradients = models.KGAT(attention=attention).attach(demos["recommendation"]), []

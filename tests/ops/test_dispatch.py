@@ -12,7 +12,7 @@ from kgzoo.errors import KgzooError
 from kgzoo.nn import ComplExScorer, ConvKB, KBGATConv, KGATConv, KGCNConv, PreparedGraph, RelationSummary, TransR
 from kgzoo.nn.propagation import propagate_to
 from kgzoo.nn.user_hops import propagate_labels
-from kgzoo.ops import Adjacency, dispatch
+from kgzoo.ops import Adjacency, dispatch, edge_dot
 from kgzoo.ops.adam import TableAdamW
 from kgzoo.ops.complex import cubed_moduli
 from kgzoo.ops.softmax_loss import softmax_loss
@@ -46,6 +46,7 @@ CALLS = {
     "convkb_chosen": lambda x, _: ConvKB(16).score_chosen("tail", x, x, x, ROWS[:, None]),
     "convkb_sample": lambda x, _: ConvKB(16).softmax_loss("tail", x, x, x[:2], ROWS % 2),
     "convkb_walk": torch.no_grad()(lambda x, _: ConvKB(16).score_all("tail", x, x, x)),
+    "edge_dot": lambda x, graph: edge_dot(graph.adjacency, x, x),
     "label_walk": label_walk,
     "mixture": lambda x, graph: RelationSummary(KGCNConv(16, 16, 2, activation="tanh"), x, graph).all_scores(x),
     "softmax_loss": lambda x, _: softmax_loss(x, x.flip(0), NOTHING, ROWS, x[:, 0], x[:, 1]),

@@ -108,7 +108,7 @@ def test_logits_too_far_apart_for_one_exp_are_left_to_torch():
         expected = outputs_and_gradients("sum", 16, None, 300, user_scale=300)
     with reaching() as ran:
         assert_close(outputs_and_gradients("sum", 16, None, 300, user_scale=300), expected, atol=1e-2, rtol=1e-3)
-    assert not ran
+    assert "mixture" not in ran
 
 
 @torch.no_grad()

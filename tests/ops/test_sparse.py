@@ -5,6 +5,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from kgzoo.ops import Adjacency, aggregate, edge_dot, edge_softmax
 from tests.graphs import AWKWARD, NODES, as_tensors, assert_same_values_and_gradients, edge_lists
+from tests.kernels import kernel_or_torch
 
 
 def adjacency_of(edges):
@@ -29,19 +30,24 @@ def test_aggregate_is_the_weighted_sum(kept, edges):
     assert_same_values_and_gradients(got, expected, [weight, x])
 
 
-@given(edge_lists)
-def test_edge_dot_is_the_product_of_the_ends(edges):
+@pytest.mark.parametrize("use_kernel", [True, False], ids=["kernel", "torch"])
+@given(edges=edge_lists)
+def test_edge_dot_is_the_product_of_the_ends(use_kernel, edges):
     adjacency, pairs = adjacency_of(edges)
-    query, x = leaf(NODES, 19), leaf(NODES, 19)
+    query, x = (torch.randn(NODES, 19, requires_grad=True) for _ in range(2))
     expected = torch.cat([x[:0, 0], *((query[target] @ x[source])[None] for source, target in pairs)])
-    assert_same_values_and_gradients(edge_dot(adjacency, query, x), expected, [query, x])
+    with kernel_or_torch("edge_dot", use_kernel):
+        assert_same_values_and_gradients(edge_dot(adjacency, query, x), expected, [query, x])
 
 
-def test_edge_dot_splits_a_hub_among_its_blocks():
+@pytest.mark.parametrize("use_kernel", [True, False], ids=["kernel", "torch"])
+def test_edge_dot_splits_a_hub_among_its_blocks(use_kernel):
     targets = torch.cat([torch.full((20_000,), 3), torch.randint(50, (5_000,))])
     adjacency, _ = Adjacency.sort(torch.randint(50, targets.shape), targets, 50, 60)
     query, x = torch.randn(60, 64), torch.randn(50, 64)
-    torch.testing.assert_close(edge_dot(adjacency, query, x), (query[adjacency.targets] * x[adjacency.sources]).sum(1))
+    with kernel_or_torch("edge_dot", use_kernel):
+        got = edge_dot(adjacency, query, x)
+    torch.testing.assert_close(got, (query[adjacency.targets] * x[adjacency.sources]).sum(1))
 
 
 @given(edge_lists)
