@@ -5,8 +5,8 @@ import numpy as np
 
 def _counts_by_score(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The distinct scores in rising order, with the positives and negatives at each."""
-    distinct, place = np.unique(scores, return_inverse=True)
-    return distinct, np.bincount(place, labels), np.bincount(place, ~labels)
+    distinct, position = np.unique(scores, return_inverse=True)
+    return distinct, np.bincount(position, labels), np.bincount(position, ~labels)
 
 
 def auc(scores: np.ndarray, labels: np.ndarray) -> float:

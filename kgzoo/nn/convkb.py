@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from kgzoo.errors import KgzooError
 from kgzoo.nn.triple_scorer import Part, TripleScorer
 from kgzoo.ops import dropout
-from kgzoo.ops.convkb import Queries, score_chosen
+from kgzoo.ops.convkb import Queries, score_chosen, terms
 from kgzoo.ops.convkb_rank import Candidates, score_all
 from kgzoo.ops.convkb_sample import sample_negatives
 
@@ -24,8 +24,8 @@ class _FilterScorer(TripleScorer):
     weight: Tensor
 
     def score(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
-        features = ((a * head + b * relation + c * tail + bias).relu() for a, b, c, bias in self.filters)
-        return torch.stack([(x * weight).sum(-1) for x, weight in zip(features, self.weight, strict=True)]).sum(0)
+        one_by_one = zip(self.filters.split(1), self.weight.split(1), strict=True)  # So memory ignores their number.
+        return torch.stack([terms(head, relation, tail, *each).sum(-1) for each in one_by_one]).sum(0)
 
     def usual_parts(self) -> int:
         return 1 if self.channels % _PART_WIDTH else self.channels // _PART_WIDTH

@@ -22,7 +22,7 @@ class RelationGroups(Movable):
         adjacency: One row for each distinct pair, holding the sources of its edges.
         targets: The target of each pair.
         relations: The relation of each pair.
-        places: Where each edge of the graph lies in `adjacency`.
+        positions: Where each edge of the graph lies in `adjacency`.
     """
 
     def __init__(self, graph: PreparedGraph) -> None:
@@ -32,7 +32,7 @@ class RelationGroups(Movable):
         keys, counts = keys.unique_consecutive(return_counts=True)
         self.adjacency = Adjacency(offsets(counts), edges.sources.index_select(0, order), edges.num_sources)
         self.targets, self.relations = keys % max(1, edges.num_targets), keys // max(1, edges.num_targets)
-        self.places = inverse_permutation(order, torch.int32 if len(order) < 2**31 else None)
+        self.positions = inverse_permutation(order, torch.int32 if len(order) < 2**31 else None)
 
 
 class Block(NamedTuple):

@@ -49,12 +49,13 @@ def is_unchanged(layer: RelationalConv, kind: type) -> bool:
     """Whether the layer computes just what its `kind` does, so that its result may be found without calling it."""
     methods = [name for name in ("forward", "combine", "activate") if hasattr(kind, name)]
     overridden = any(getattr(getattr(layer, name), "__func__", None) is not getattr(kind, name) for name in methods)
-    return not (overridden or layer.takes_readable_path or any(map(_has_hooks, layer.modules())))
+    return not (overridden or layer.is_customised or any(map(_has_hooks, layer.modules())))
 
 
 def _is_plain(layer: KGATConv) -> bool:
     """Whether `combine` is all that the layer does to a weighted sum."""
-    return is_unchanged(layer, KGATConv) and isinstance(layer.in_channels, int) and layer.in_channels > 0
+    has_one_width = isinstance(layer.in_channels, int) and layer.in_channels > 0
+    return layer.fuse and has_one_width and is_unchanged(layer, KGATConv)
 
 
 def _suits_kernel(layer: KGATConv) -> bool:

@@ -40,7 +40,7 @@ class RelationSummary:
     ) -> None:
         if not is_unchanged(conv, KGCNConv):
             raise KgzooError(
-                "A RelationSummary would bypass this layer's hooks, overridden methods, explainer or fuse = False. "
+                "A RelationSummary would bypass this layer's hooks, overridden methods or explainer. "
                 "Call the layer for each user instead."
             )
         if own_rows is not None:

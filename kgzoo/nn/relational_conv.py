@@ -56,10 +56,14 @@ class RelationalConv(LazyWidths, MessagePassing):
         return twin
 
     @property
-    def takes_readable_path(self) -> bool:
-        """True with `fuse = False`, and when an explainer, a hook or an overridden method needs PyG's own steps."""
+    def is_customised(self) -> bool:
+        """Whether an explainer, a hook or an overridden method needs PyG's own steps."""
         overridden = self._overrides_a_step or any(step in self.__dict__ for step in _STEPS)
-        return not self.fuse or bool(self.explain) or overridden or any(self._step_hooks)
+        return bool(self.explain) or overridden or any(self._step_hooks)
+
+    @property
+    def takes_readable_path(self) -> bool:
+        return not self.fuse or self.is_customised
 
     @torch.compiler.disable
     def prepare(

@@ -105,7 +105,7 @@ class TransR(nn.Module):
         if not torch.is_grad_enabled() and (kernel := self._kernel("transr_attention", x_target, x_source)):
             parts = x_target, x_source, self._projection_of_each(), self.relation
             by_pair = kernel.attention_logits(pairs, groups.targets, groups.relations, *parts)
-            return by_pair.index_select(0, groups.places)
+            return by_pair.index_select(0, groups.positions)
         # tanh(z) = 2 σ(2z) − 1, and a sigmoid takes a quarter of the time. The constants go into the two products.
         doubled = 2 * self._projection_of_each()
         maps = list(zip(doubled.unbind(), (2 * self.relation).unbind(), (doubled.sum(1) / -2).unbind(), strict=True))
@@ -118,7 +118,7 @@ class TransR(nn.Module):
                 queries.append(torch.addmm(shift, torch.addmm(translation, rows, weight.T).sigmoid_(), weight))
             query = queries[0] if len(queries) == 1 else torch.cat(queries)
             logits.append(edge_dot(pairs.rows(start, start + step), query, x_source))
-        return torch.cat(logits).index_select(0, groups.places)
+        return torch.cat(logits).index_select(0, groups.positions)
 
 
 def _runs(sorted_relations: Tensor, rows: Tensor) -> Iterator[tuple[int, Tensor]]:

@@ -33,7 +33,7 @@ def features_for_pairs(
     """
     if not layers:
         return x.index_select(0, nodes)
-    if len(layers) == 1 and is_unchanged(layers[0], KGCNConv):
+    if len(layers) == 1 and layers[0].fuse and is_unchanged(layers[0], KGCNConv):
         wanted = nodes.bincount() > 0
         summary = summarise(layers[0], x, graph, wanted.nonzero().flatten(), neighbours)
         return summary.for_pairs(users, user_rows, (wanted.cumsum(0) - 1).index_select(0, nodes))

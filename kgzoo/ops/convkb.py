@@ -9,11 +9,15 @@ from kgzoo.ops.chunks import in_chunks
 from kgzoo.ops.dispatch import find_kernel
 
 
-class Queries(NamedTuple):
-    """Two known vectors per query, and the function that scores a candidate t as the third:
+def terms(first: Tensor, second: Tensor, third: Tensor, filters: Tensor, weight: Tensor) -> Tensor:
+    """Σ_f weight[f, d] · ReLU(filters[f] · (first[d], second[d], third[d], 1)) for vectors that broadcast."""
+    a, b, c, bias = filters[:, :, None].unbind(1)
+    features = (a * first[..., None, :] + b * second[..., None, :] + bias) + c * third[..., None, :]
+    return (features.relu() * weight).sum(-2)
 
-    Σ_d keep[d] Σ_f weight[f, d] · ReLU(filters[f] · (first[d], second[d], t[d], 1))
-    """
+
+class Queries(NamedTuple):
+    """Two known vectors per query. A candidate scores the sum of its `terms` as the third, each times `keep`."""
 
     first: Tensor  # [queries, width]
     second: Tensor  # [queries, width]
@@ -26,10 +30,8 @@ class Queries(NamedTuple):
 
     def dense_scores(self, candidates: Tensor) -> Tensor:
         """The definition, coordinate by coordinate: [queries or 1, n, width] to [queries, n, width]."""
-        a, b, c, bias = self.filters[:, :, None].unbind(1)
-        known = a * self.first[:, None] + b * self.second[:, None] + bias
-        features = (known[:, None] + c * candidates[:, :, None]).relu()
-        return (features * self.weight).sum(2) * self.keep[:, None].detach()
+        first, second, keep = self.first[:, None], self.second[:, None], self.keep[:, None].detach()
+        return terms(first, second, candidates, self.filters, self.weight) * keep
 
 
 def score_chosen(queries: Queries, candidates: Tensor, chosen: Tensor) -> Tensor:

@@ -1,5 +1,8 @@
 """Numbering and splitting interactions for recommendation."""
 
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
@@ -25,10 +28,14 @@ def index_interactions(source: Source, options: DataOptions) -> Reading:
     if "items" not in source.tables:
         unused = "item_id_column", "item_name_column", "attributes", "value_separator"
         options.refuse(*unused, because="there is no table of items")
-    plan = Plan.of(source, "interactions", options)
-    log = read_log(source, plan, options)
-    held = hold_out(log, plan, options, source.notes)
-    graph = Graph.read(source, options)
+    plan, has_graph = Plan.of(source, "interactions", options), bool(source.tables.keys() & {"triples", "items"})
+    # The graph is about half of the work. It needs nothing of the interactions until it is joined to the items.
+    triples = replace(source, tables={"triples": source.tables.pop("triples")} if "triples" in source.tables else {})
+    with ThreadPoolExecutor(1) as pool:
+        pending = pool.submit(Graph.read, triples, options)
+        log = read_log(source, plan, options, has_graph)
+        held = hold_out(log, plan, options, source.notes)
+    graph = pending.result()
 
     def dataset(learned: tuple[str, ...]) -> InteractionData:
         """The data with the splits `learned` moved into train, and its ids numbered for that."""

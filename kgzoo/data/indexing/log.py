@@ -47,9 +47,8 @@ class Log:
         return (self.rows["verdict"] == NEGATIVE).any()
 
 
-def read_log(source: Source, plan: Plan, options: DataOptions) -> Log:
+def read_log(source: Source, plan: Plan, options: DataOptions, has_graph: bool) -> Log:
     users, items, kinds, notes = Numbering(), Numbering(), Numbering(), source.notes
-    has_graph = source.tables.keys() & {"triples", "items"}
     blocks: list[pd.DataFrame] = []
     are_dates, aliases = True, []
     for name, part in plan.tables.items():

@@ -102,8 +102,8 @@ class Sheet:
         """Raise for the first cell that is `wrong`, if there is one."""
         if wrong.any():
             row = int(wrong.argmax())
-            place = f" in {self.title(column)}" if len(self.columns) > 1 else ""
-            raise self.error(row, f"{quote([self.columns[column][row].as_py()])}{place} {problem}")
+            where = f" in {self.title(column)}" if len(self.columns) > 1 else ""
+            raise self.error(row, f"{quote([self.columns[column][row].as_py()])}{where} {problem}")
 
     def ids(self, column: int, role: str) -> Column:
         """A column in which every cell must be filled."""

@@ -92,7 +92,7 @@ class KGCNNetwork(nn.Module):
 
     @property
     def _can_summarise(self) -> bool:
-        return len(self.convs) == 1 and is_unchanged(self.convs[0], KGCNConv)
+        return len(self.convs) == 1 and self.convs[0].fuse and is_unchanged(self.convs[0], KGCNConv)
 
     def _score_directly(self, encoded: Encoded, query: Query) -> Scores:
         """The same scores without a pass over the graph for each user."""
