@@ -4,9 +4,7 @@ import sys
 
 import pytest
 import torch
-from numba.core import event
 
-from kgzoo.ops.cpu import launch
 from kgzoo.ops.cpu.launch import parallel, partition
 
 
@@ -30,20 +28,24 @@ def test_each_row_is_visited_once_and_an_error_on_any_thread_is_raised():
         torch.set_num_threads(before)
 
 
-def test_each_type_is_compiled_before_the_threads_start(monkeypatch):
-    compilations = []
+@parallel
+def number_cells(thread, threads, tables, scale):
+    (cells,), first = tables
+    for row in range(*partition(thread, threads, len(cells))):
+        for column in range(cells.shape[1]):
+            cells[row, column] = scale * (first + row * cells.shape[1] + column)
 
-    def start(work, threads):
-        with event.install_recorder("numba:compiler_lock") as recorder:
-            for thread in range(threads):
-                work(thread)
-        compilations.extend(recorder.buffer)
 
-    monkeypatch.setattr(launch, "_run_on_threads", start)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
-    for visits in (torch.zeros(5), torch.zeros(5, dtype=torch.float64), torch.zeros(10)[::2]):
-        count_visits(visits, -1)
-        assert (visits.tolist(), compilations) == ([1] * 5, [])
+def test_each_type_and_layout_gets_its_own_loop_on_several_threads():
+    before, wanted = torch.get_num_threads(), (torch.arange(15).view(5, 3) + 1) / 2
+    layouts = torch.zeros(5, 3), torch.zeros(5, 3).double(), torch.zeros(3, 5).T, torch.zeros(10, 6)[::2, ::2]
+    torch.set_num_threads(2)
+    try:
+        for cells in layouts:
+            number_cells(((cells,), 1), 0.5)
+            assert cells.tolist() == wanted.tolist()
+    finally:
+        torch.set_num_threads(before)
 
 
 SCRIPT = """

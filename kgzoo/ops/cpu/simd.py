@@ -12,10 +12,9 @@ from llvmlite import ir
 from numba.extending import models, overload, register_model
 
 from kgzoo.ops.cpu.launch import inlined
+from kgzoo.ops.cpu.threads import intrinsic
 from kgzoo.ops.dispatch import LANES
 
-# Untyped, because a kernel calls an intrinsic without the first argument that it is written with.
-intrinsic: Any = numba.extending.intrinsic
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _ZEROS = ir.Constant(_FLOATS, None)
 _INT32 = ir.IntType(32)

@@ -7,7 +7,8 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from kgzoo.ops.convkb_sample import LEVELS
-from kgzoo.ops.cpu.simd import address, intrinsic, shuffle
+from kgzoo.ops.cpu.simd import address, shuffle
+from kgzoo.ops.cpu.threads import intrinsic
 
 TILE = 64
 RUN = 8
