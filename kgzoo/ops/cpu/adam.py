@@ -18,8 +18,9 @@ def step(table: Tensor, grad: Tensor, state: dict[str, Tensor], group: dict[str,
     """`state` and `group` are the table's in a `torch.optim.AdamW`."""
     if not state:
         state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(table), exp_avg_sq=torch.zeros_like(table))
-    grad = grad.coalesce()
-    rows, values = grad.indices()[0], grad.values().contiguous()
+    # The rows mostly rise already. torch documents only these names for reading them without a sort and a copy.
+    grad = grad if (grad._indices().diff() > 0).all() else grad.coalesce()
+    rows, values = grad._indices()[0], grad._values().contiguous()
     if not len(rows):
         rows, values = rows.new_zeros(1), torch.zeros_like(table[:1])
     (first, second), rate, steps = group["betas"], group["lr"], float(state["step"].add_(1))
