@@ -7,6 +7,7 @@ from kgzoo.checks import require_choice, require_positive
 from kgzoo.nn.kgcn_conv import Aggregator
 from kgzoo.nn.networks import InteractionGraph
 from kgzoo.nn.networks.kgcn import Encoded, KGCNNetwork
+from kgzoo.predictors.base import SCORES_AT_ONCE
 from kgzoo.training.recommenders import PairRecommender
 
 Penalised = Literal["batch", "all"]
@@ -66,7 +67,8 @@ class KGCN(PairRecommender):
         )
 
     def build(self, graph: InteractionGraph) -> None:
-        self.network, self.pairs_at_once = self.new_network(graph), _USERS_AT_ONCE * graph.num_items
+        self.network = self.new_network(graph)
+        self.pairs_at_once = max(_USERS_AT_ONCE * graph.num_items, SCORES_AT_ONCE)
 
     def encode(self, graph: InteractionGraph) -> Encoded:
         return self.network.encode(graph)

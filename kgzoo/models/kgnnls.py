@@ -66,10 +66,10 @@ class KGNNLS(KGCN):
         asked, rows = distinct(users, graph.num_users)
         vectors = self.network.scaled(self.encode(graph).users.index_select(0, asked))
         logits = (vectors @ self.network.convs[0].relation.T).index_select(0, rows)  # uᵀr
-        chosen = graph.once(_sorted_histories)
+        chosen = graph.once(_rising_histories)
         return propagate_labels(graph.knowledge, chosen, logits, users, items, self.label_hops, self.label_neighbours)
 
 
-def _sorted_histories(graph: InteractionGraph) -> Adjacency:
+def _rising_histories(graph: InteractionGraph) -> Adjacency:
     users, items = graph.interactions[graph.interactions[:, 1].argsort()].T
     return Adjacency.sort(items, users, graph.num_items, graph.num_users)[0]

@@ -10,6 +10,7 @@ from torch.nn.functional import embedding
 from kgzoo.checks import require_not_negative, require_positive
 from kgzoo.errors import KgzooError
 from kgzoo.nn.networks import InteractionGraph, Query, Scores, Table, by_id
+from kgzoo.nn.networks.graphs import sorted_histories
 from kgzoo.nn.transr import TransR
 from kgzoo.ops.adjacency import Adjacency, distinct
 from kgzoo.ops.softmax import EXCLUDED
@@ -57,7 +58,7 @@ class RippleNetwork(nn.Module):
         if isinstance(graph, Ripples):
             return graph
         is_seen = torch.ones(len(graph.interactions), dtype=torch.bool, device=graph.device)
-        histories, order = graph.once(_histories)
+        histories, order = graph.once(sorted_histories)
         users = torch.arange(graph.num_users, device=graph.device)[:, None]
         edges, _, is_real = self._sample(histories, users, torch.ones_like(users, dtype=torch.bool))
         if graph.hidden is not None:
@@ -91,11 +92,6 @@ class RippleNetwork(nn.Module):
         heads, relations, tails = graph.triples[torch.randint(len(graph.triples), (count,), device=graph.device)].T
         head, tail = embedding(torch.stack([heads, tails]), self.entities.weight)
         return -(self.relations.project(head, relations) * tail).sum(1).sigmoid().mean()
-
-
-def _histories(graph: InteractionGraph) -> tuple[Adjacency, Tensor]:
-    users, items = graph.interactions.T
-    return Adjacency.sort(items, users, graph.num_items, graph.num_users)
 
 
 class RippleNet(PairRecommender):

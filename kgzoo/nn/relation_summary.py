@@ -46,7 +46,9 @@ class RelationSummary:
         if own_rows is not None:
             if not isinstance(x, Tensor):
                 raise KgzooError("own_rows picks the targets from x, so x must be one tensor and not a pair.")
-            x = x, x.index_select(0, own_rows)
+            # Where the targets are among the sources under the same W, their own features give only a shape.
+            shares_values = not merge and conv.aggregator == "sum" and conv.lin_source is None
+            x = x, x[:1].expand(len(own_rows), -1) if shares_values else x.index_select(0, own_rows)
         means, own, graph = conv.prepare(x, graph, None, conv.num_relations)
         self.conv, self.groups, relations = conv, graph.adjacency, graph.edge_type
         counts = torch.ones_like(relations, dtype=torch.promote_types(means.dtype, torch.float32))
@@ -58,10 +60,10 @@ class RelationSummary:
             relations, counts = merged.relations[order], counts[order]
         # W is linear, so it is applied before the mean, and once for all users.
         values = conv.neighbour_part(means)
-        if own_rows is None or merge or conv.aggregator != "sum" or conv.lin_source is not None:
+        if own_rows is None or not shares_values:
             own = conv.own_part(own)
         else:
-            # The targets are among the sources, under the same W. A sparse gradient spares a table of zeros.
+            # A sparse gradient spares a table of zeros.
             own = embedding(own_rows, values, sparse=True).add_(0 if conv.lin.bias is None else conv.lin.bias)
         self._mixture = Mixture(self.groups, relations, counts, values, own)
         self._activate = tanh if conv.activation == "tanh" else conv.activate

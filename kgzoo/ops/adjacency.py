@@ -139,7 +139,8 @@ class Adjacency(Movable):
             drawn, columns = _draw(degrees, limit), torch.arange(limit, device=starts.device)
             counts = (degrees > 0) * limit if repeat else degrees.clamp(max=limit)
             drawn = drawn if repeat else torch.where(degrees[:, None] < limit, columns, drawn)
-            return offsets(counts), (starts[:, None] + drawn)[columns < counts[:, None]]
+            ptr, edges = offsets(counts), starts[:, None] + drawn
+            return ptr, edges.flatten() if ptr[-1] == edges.numel() else edges[columns < counts[:, None]]
         ptr = offsets(degrees)
         shifts = torch.repeat_interleave(starts - ptr[:-1], degrees)
         return ptr, shifts + torch.arange(len(shifts), device=ptr.device)

@@ -33,6 +33,14 @@ def edge_dot(adjacency: Adjacency, query: Tensor, x: Tensor) -> Tensor:
     return _EdgeDot.apply(adjacency, query.to(x.dtype), x)
 
 
+def pair_dots(left: Tensor, left_rows: Any, right: Tensor, right_rows: Any) -> Tensor:
+    """out[i] = left[left_rows[i]] · right[right_rows[i]]. Each pair is an edge, so no vector is gathered for it."""
+    sources, targets = (torch.as_tensor(rows, device=left.device) for rows in (right_rows, left_rows))
+    edges, order = Adjacency.sort(sources, targets, len(right), len(left))
+    products = edge_dot(edges, left, right)
+    return torch.zeros_like(products).index_copy(0, order, products)
+
+
 @torch.compiler.disable
 def edge_sum(adjacency: Adjacency, values: Tensor) -> Tensor:
     """The sum of `values`, [edges] or [edges, heads], over the edges into each target."""

@@ -43,16 +43,8 @@ class VectorPredictor(ItemPredictor):
         return (vectors @ self.items[start : start + step].T for start in range(0, self.num_items, step))
 
     def score_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        step = max(1, self._block // 8 // self.items.shape[1])
-        blocks = (slice(start, start + step) for start in range(0, max(1, len(users)), step))
-        products = (_rows(self.users, users[block]) * _rows(self.items, items[block]) for block in blocks)
-        return np.concatenate([to_numpy(product.sum(1)) for product in products])
+        if isinstance(self.items, np.ndarray):
+            return super().score_pairs(users, items)
+        from kgzoo.ops.sparse import pair_dots
 
-
-def _rows(table: Array, indices: np.ndarray) -> Array:
-    """`table[indices]`, which for a tensor takes several times as long."""
-    if isinstance(table, np.ndarray):
-        return table[indices]
-    import torch
-
-    return table.index_select(0, torch.as_tensor(indices, device=table.device))
+        return to_numpy(pair_dots(self.users, users, self.items, items))

@@ -161,15 +161,17 @@ class LinkRanking:
         settings, scorer = self.settings, vectors.scorer
         trains_relations = bool(settings.relation_loss and graph.num_relations > 1)
         # One gather for all terms, since each gather's gradient is a whole table.
-        with_answers = bool(settings.n3 or trains_relations)
-        ends = vectors.entities.index_select(0, torch.cat([batch.anchors, batch.answers][: 1 + with_answers]))
+        both, has_few = torch.cat([batch.anchors, batch.answers]), len(vectors.entities) < 2 * len(batch.rows)
+        with_answers = trains_relations or bool(settings.n3 and not has_few)
+        ends = vectors.entities.index_select(0, both if with_answers else batch.anchors)
         anchor, answer = ends.chunk(2) if with_answers else (ends, ends)
         parts = {"entity": self._entity_loss(graph, vectors, anchor, batch)}
         if trains_relations:
             parts["relation"] = settings.relation_loss * self._relation_loss(graph, vectors, anchor, answer, batch)
         if settings.n3:
             middle = scorer.cubed_norm(vectors.relations).index_select(0, batch.relations % len(vectors.relations))
-            parts["n3"] = settings.n3 * (2 * scorer.cubed_norm(ends).mean() + middle.mean())
+            outer = scorer.cubed_norm(vectors.entities).index_select(0, both) if has_few else scorer.cubed_norm(ends)
+            parts["n3"] = settings.n3 * (2 * outer.mean() + middle.mean())
         return parts
 
     def _entity_loss(self, graph: Graph, vectors: TripleVectors, anchor: Tensor, batch: _Batch) -> Tensor:

@@ -15,9 +15,9 @@ from kgzoo.evaluation.base import ALONE, Processes
 from kgzoo.evaluation.recommendation import EvaluationSettings
 from kgzoo.nn.networks import InteractionGraph, Query, Vectors
 from kgzoo.nn.sampling import NegativeSampler
-from kgzoo.ops import edge_dot
 from kgzoo.ops.adjacency import Adjacency, distinct, inverse_permutation, offsets
 from kgzoo.ops.softmax_loss import picked_loss, softmax_loss
+from kgzoo.ops.sparse import pair_dots
 from kgzoo.ops.unit_rows import unit_rows
 from kgzoo.training.candidate_blocks import CandidateBlocks
 from kgzoo.training.stage import Losses, Network, shuffled
@@ -172,12 +172,8 @@ class VectorRanking(_Ranking):
         own, shared = positions[: len(own)], positions[len(own) :]
         raw = network(graph, Query(batch.users, items))
         users, items = self.scaled(raw)
-        # Each pair is an edge, so that no vector is gathered for it.
-        edges, order = Adjacency.sort(
-            own, batch.user_of_row.repeat_interleave(batch.items.size(1)), len(items), len(users)
-        )
-        products = edge_dot(edges, users, items)
-        pairs, squares = torch.zeros_like(products).index_copy(0, order, products), users.new_zeros(())
+        pairs = pair_dots(users, batch.user_of_row.repeat_interleave(batch.items.size(1)), items, own)
+        squares = users.new_zeros(())
         if self.settings.l2:
             squares = _squares(raw.users, batch.user_of_row) + _squares(raw.items, own)
         softmax = batch.softmax and partial(

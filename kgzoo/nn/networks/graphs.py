@@ -77,7 +77,7 @@ class InteractionGraph(Graph):
     @property
     def histories(self) -> Adjacency:
         """Each user's items."""
-        return self.once(_histories)
+        return self.once(sorted_histories)[0]
 
     @property
     def knowledge(self) -> PreparedGraph:
@@ -97,9 +97,10 @@ def with_inverses(triples: Tensor, num_relations: int) -> Tensor:
     return torch.cat([triples, triples.flip(1) + triples.new_tensor([0, num_relations, 0])])
 
 
-def _histories(graph: InteractionGraph) -> Adjacency:
+def sorted_histories(graph: InteractionGraph) -> tuple[Adjacency, Tensor]:
+    """`histories`, and the position of each of its edges among the interactions."""
     users, items = graph.interactions.T
-    return Adjacency.sort(items, users, graph.num_items, graph.num_users)[0]
+    return Adjacency.sort(items, users, graph.num_items, graph.num_users)
 
 
 def _knowledge(graph: InteractionGraph) -> PreparedGraph:

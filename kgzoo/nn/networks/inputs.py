@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from kgzoo.nn.networks.graphs import InteractionGraph, with_inverses
+from kgzoo.nn.networks.graphs import InteractionGraph, sorted_histories, with_inverses
 from kgzoo.ops import Adjacency, aggregate, edge_softmax
 from kgzoo.ops.adjacency import inverse_permutation
 
@@ -33,9 +33,8 @@ def attribute_edges(graph: InteractionGraph) -> Adjacency:
 
 def _history_edges(graph: InteractionGraph, rows: int) -> tuple[Adjacency, Tensor]:
     """Also where each interaction lies among the edges."""
-    users, items = graph.interactions.T
-    edges, order = Adjacency.sort(items, users, rows, graph.num_users)
-    return _for_means(edges), inverse_permutation(order)
+    edges, order = graph.once(sorted_histories)
+    return _for_means(Adjacency(edges.ptr, edges.sources, rows)), inverse_permutation(order)
 
 
 def _for_means(edges: Adjacency) -> Adjacency:
