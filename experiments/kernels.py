@@ -60,7 +60,6 @@ class Job:
 _SAMPLED = {"loss": "soft-margin", "negatives": 1, "batch_size": 512, "width": 400, "relation_loss": 0.0}
 JOBS = [
     Job(["adam"], "ComplEx", "fb15k-237", _SAMPLED, steps=100, note=" of 512 queries with one negative each"),
-    Job(["attention_messages"], "kbgat/kinship", "kinship"),
     Job(["bi_interaction", "transr_loss"], "kgat/ml-100k-paper", "ml-100k", {"warm_start_epochs": 0}),
     Job(["complex"], "complex/umls", "umls"),
     Job(["convkb_chosen", "convkb_sample"], "kbgat/umls", "umls"),

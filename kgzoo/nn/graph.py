@@ -97,6 +97,12 @@ class PreparedGraph(Movable):
     def groups(self) -> RelationGroups:
         return RelationGroups(self)
 
+    @cached_property
+    @torch.inference_mode(False)
+    def by_relation(self) -> Adjacency:
+        """The sorted edges, each with its relation as its source."""
+        return Adjacency(self.adjacency.ptr, self.edge_type, self.num_relations)
+
     def in_input_order(self, values: Tensor) -> Tensor:
         """Reorder values of the sorted edges to match the `edge_index` that was given."""
         return values.index_select(0, inverse_permutation(self.order))

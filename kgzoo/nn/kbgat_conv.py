@@ -13,8 +13,7 @@ from kgzoo.errors import KgzooError
 from kgzoo.nn.graph import PreparedGraph
 from kgzoo.nn.lazy_widths import Widths
 from kgzoo.nn.relational_conv import SLOPE, Edges, Features, Off, RelationalConv, WithAttention
-from kgzoo.ops import dropout
-from kgzoo.ops.attention import additive_attention, aggregate_messages
+from kgzoo.ops import aggregate, dropout, edge_softmax, edge_sum
 
 
 class KBGATConv(RelationalConv):
@@ -137,24 +136,31 @@ class KBGATConv(RelationalConv):
 
     def _contents(self, x_i: Tensor, x_j: Tensor, g: Tensor) -> Tensor:
         weight = torch.cat([self.target_weight, self.source_weight, self.relation_weight], 1)
-        return self._by_head(linear(torch.cat([x_i, x_j, g], 1), weight))
+        return linear(torch.cat([x_i, x_j, g], 1), weight).unflatten(1, (self.heads, self.out_channels))
 
     def _fused(
         self, x_source: Tensor, x_target: Tensor, relations: Tensor, graph: PreparedGraph, hidden: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """c is a sum of a target's, a source's and a relation's part, each projected once and not once an edge."""
         inputs = (x_target, self.target_weight), (x_source, self.source_weight), (relations, self.relation_weight)
-        parts = [self._by_head(linear(rows, weight)) for rows, weight in inputs]
-        logits = [
+        of_target, of_source, of_relation = (
             linear(rows, (self.att[:, :, None] * weight.view(*self.att.shape, -1)).sum(1)) for rows, weight in inputs
-        ]
-        hidden = None if hidden is None else hidden.index_select(0, graph.order)
-        alpha = additive_attention(graph.adjacency, graph.edge_type, *logits, SLOPE, hidden)
-        alpha = dropout(alpha, self.dropout, self.training)
-        return aggregate_messages(graph.adjacency, graph.edge_type, alpha, *parts).to(parts[0].dtype), alpha
-
-    def _by_head(self, rows: Tensor) -> Tensor:
-        return rows.unflatten(1, (self.heads, self.out_channels))
+        )
+        edges = graph.adjacency
+        logits = of_target.index_select(0, edges.targets) + of_source.index_select(0, edges.sources)
+        logits = leaky_relu(logits + of_relation.index_select(0, graph.edge_type), SLOPE)
+        if hidden is not None:
+            logits = logits.masked_fill(hidden.index_select(0, graph.order)[:, None], -torch.inf)
+        alpha = dropout(edge_softmax(edges, logits), self.dropout, self.training)
+        # Without dropout a target's weights add up to a constant, whose gradient can be spared.
+        totals = edge_sum(edges, alpha if self.training and self.dropout else alpha.detach())
+        relations, heads = relations[: graph.num_relations], []
+        by_head = (weight.chunk(self.heads) for _, weight in inputs)
+        for weight, total, to_target, to_source, to_relation in zip(alpha.T, totals.T, *by_head, strict=True):
+            sums = aggregate(edges, weight, sources := linear(x_source, to_source))
+            sums = sums + aggregate(graph.by_relation, weight, linear(relations, to_relation))
+            heads.append(torch.addcmul(sums, total[:, None], linear(x_target, to_target)).to(sources.dtype))
+        return torch.stack(heads, 1), alpha
 
     def __repr__(self) -> str:
         widths = f"{self.in_channels}, {self.out_channels}, {self.relation_channels}"

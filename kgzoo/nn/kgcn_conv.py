@@ -14,7 +14,7 @@ from kgzoo.nn.graph import PreparedGraph
 from kgzoo.nn.lazy_widths import Widths
 from kgzoo.nn.relational_conv import Edges, Features, Off, WithAttention
 from kgzoo.nn.weighted_sum_conv import WeightedSumConv
-from kgzoo.ops import Adjacency, aggregate, edge_dot, edge_softmax
+from kgzoo.ops import aggregate, edge_dot, edge_softmax
 from kgzoo.ops.tanh import tanh
 
 Aggregator = Literal["sum", "concat", "neighbor"]
@@ -148,4 +148,4 @@ class KGCNConv(WeightedSumConv):
     def _logits(self, user: Tensor, graph: PreparedGraph) -> Tensor:
         if user.dim() == 1:
             return (self.relation @ user).index_select(0, graph.edge_type)
-        return edge_dot(Adjacency(graph.adjacency.ptr, graph.edge_type, self.num_relations), user, self.relation)
+        return edge_dot(graph.by_relation, user, self.relation[: graph.num_relations])

@@ -22,7 +22,6 @@ LANES = 16
 # Each kernel's name, which is also its module's, and the least work that repays loading numba in a whole fit.
 KERNELS = {
     "adam": 0,
-    "attention_messages": 2**14,  # edges
     "bi_interaction": 2**22,  # edges × width
     "complex": 2**16,  # rows × width
     "convkb_chosen": 0,

@@ -19,7 +19,7 @@ TRAINED = [name for name in MODELS if name not in ("Popularity", "EASE")]
 SCORING_KERNELS = {
     "KGAT": ["bi_interaction", "transr_attention"],
     "KGCN": ["mixture"],
-    "KBGAT": ["attention_messages", "convkb_walk"],
+    "KBGAT": ["convkb_walk"],
     "TransE": ["convkb_walk"],
 }
 

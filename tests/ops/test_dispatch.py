@@ -9,7 +9,7 @@ from torch.nn.functional import embedding
 
 import kgzoo.ops
 from kgzoo.errors import KgzooError
-from kgzoo.nn import ComplExScorer, ConvKB, KBGATConv, KGATConv, KGCNConv, PreparedGraph, RelationSummary, TransR
+from kgzoo.nn import ComplExScorer, ConvKB, KGATConv, KGCNConv, PreparedGraph, RelationSummary, TransR
 from kgzoo.nn.propagation import propagate_to
 from kgzoo.nn.user_hops import propagate_labels
 from kgzoo.ops import Adjacency, dispatch, edge_dot
@@ -38,7 +38,6 @@ def label_walk(x, graph):
 # A call that reaches each kernel. Where a kernel samples, its call leaves the draws no choice.
 CALLS = {
     "adam": adam,
-    "attention_messages": lambda x, graph: KBGATConv(16, 16, 16)(x, graph, relation_embeddings=x[:2]),
     "bi_interaction": lambda x, graph: propagate_to(
         [KGATConv(16, 16, None)], x, graph.with_weights(x[:, :3].flatten()), ROWS
     ),

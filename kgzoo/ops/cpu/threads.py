@@ -68,7 +68,7 @@ def _borrowed(builder: Any, kind: Any, value: Any) -> Any:
     """The value with arrays that count no references. The caller keeps them, and threads would fight over a count."""
     if isinstance(kind, numba.types.Array):
         return builder.insert_value(value, value.type.elements[0](None), 0)
-    for index, part in enumerate(kind if isinstance(kind, numba.types.BaseTuple) else ()):
+    for index, part in enumerate(getattr(kind, "types", ())):  # Those of a tuple.
         value = builder.insert_value(value, _borrowed(builder, part, builder.extract_value(value, index)), index)
     return value
 
@@ -82,7 +82,11 @@ def _fork(_context: Any, start: Any, loop: Any, threads: Any, arguments: Any) ->
         task = ir.Function(builder.module, _TASK, builder.module.get_unique_name("task"))
         task.linkage, inside = "internal", ir.IRBuilder(task.append_basic_block())
         address, count, packed = cgutils.unpack_tuple(inside, inside.load(inside.inttoptr(task.args[0], shared.type)))
-        given = [task.args[1], count, *cgutils.unpack_tuple(inside, _borrowed(inside, arguments, packed), len(arguments))]
+        given = [
+            task.args[1],
+            count,
+            *cgutils.unpack_tuple(inside, _borrowed(inside, arguments, packed), len(arguments)),
+        ]
         status, _ = _call(context, inside, address, numba.none, (threads, threads, *arguments), given)
         inside.ret(inside.zext(status.is_error, _WORD))
         pointers = [builder.ptrtoint(pointer, _WORD) for pointer in (task, shared)]
