@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    # Import PyKEEN at the top of a test file: after a fit, the optimiser classes that Lightning makes break it.
     # PyKEEN makes its folders as it is imported, which may be before any fixture runs.
     home = tempfile.TemporaryDirectory(prefix="pystow-")
     config.add_cleanup(home.cleanup)

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import given, strategies as st
+from pykeen.evaluation import RankBasedEvaluator
+from pykeen.models import FixedModel
+from pykeen.triples import KGInfo
 
 from kgzoo.data.dataset import Splits, TripleData
 from kgzoo.data.vocabulary import Vocabulary
@@ -89,10 +92,6 @@ def test_new_weights_are_ranked_anew():
 
 
 def test_the_whole_protocol_matches_pykeen():
-    from pykeen.evaluation import RankBasedEvaluator
-    from pykeen.models import FixedModel
-    from pykeen.triples import KGInfo
-
     model = random_model(0)
     peer = FixedModel(triples_factory=KGInfo(70, 3, create_inverse_triples=False))
     peer._generate_fake_scores = lambda h, r, t: model.scores[h, r, t]

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import given, strategies as st
+from pykeen import evaluation
+from pykeen.evaluation.evaluator import filter_scores_
 
 from kgzoo.errors import KgzooError
 from kgzoo.evaluation.ranks import filtered_ranks, rank_metrics
@@ -39,9 +41,6 @@ def test_figures_count_an_infinite_rank_as_a_miss():
 
 
 def test_ranks_and_figures_match_pykeen():
-    from pykeen import evaluation
-    from pykeen.evaluation.evaluator import filter_scores_
-
     scores, answers, known = tied_scores(0, queries=500, candidates=40)
     rows, evaluator = torch.arange(500), evaluation.RankBasedEvaluator(clear_on_finalize=False)
     own, filtered = scores[rows, answers], filter_scores_(scores.clone(), known.nonzero())

@@ -90,8 +90,8 @@ def srun(*arguments, nodes, own=lambda rank: ()):
     step = {"JOB_ID": 31, "JOB_NAME": "fit", "NTASKS": 2, "STEP_NUM_TASKS": 2}
     step["STEP_TASKS_PER_NODE"], port = "2" if nodes == 1 else "1(x2)", free_port()
     for rank in range(2):
-        place = {"PROCID": rank, "LOCALID": rank * (nodes == 1), "NODEID": rank * (nodes == 2)}
-        variables = {f"SLURM_{name}": str(value) for name, value in (step | place).items()}
+        where = {"PROCID": rank, "LOCALID": rank * (nodes == 1), "NODEID": rank * (nodes == 2)}
+        variables = {f"SLURM_{name}": str(value) for name, value in (step | where).items()}
         yield start(*arguments, "--wandb", "disabled", *own(rank), MASTER_PORT=port, **variables)
 
 

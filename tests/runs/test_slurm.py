@@ -9,6 +9,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.accelerators import CUDAAccelerator
 from pytorch_lightning.callbacks import LambdaCallback
 from pytorch_lightning.plugins.environments import SLURMEnvironment
+from pytorch_lightning.utilities import rank_zero_only
 
 from kgzoo import KGDataModule, KgzooError
 from kgzoo.models.mf import MF
@@ -19,6 +20,12 @@ from tests.graphs import assert_same_weights, clubs
 JOB = {"JOB_ID": 7001, "JOB_NAME": "nightly", "NTASKS": 1, "PROCID": 0, "LOCALID": 0, "NODEID": 0}
 LAST_OF_FIVE = {"STEP_NUM_TASKS": 5, "STEP_TASKS_PER_NODE": "2(x2),1", "PROCID": 4, "NODEID": 2}
 SECOND_OF_TWO = {"STEP_NUM_TASKS": 2, "STEP_TASKS_PER_NODE": 2, "PROCID": 1, "LOCALID": 1}
+
+
+@pytest.fixture(autouse=True)
+def first_rank_again(monkeypatch):
+    """A Trainer leaves its rank in the process, and later loggers would then keep silent."""
+    monkeypatch.setattr(rank_zero_only, "rank", 0)
 
 
 @pytest.fixture
