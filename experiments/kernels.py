@@ -61,7 +61,7 @@ _SAMPLED = {"loss": "soft-margin", "negatives": 1, "batch_size": 512, "width": 4
 JOBS = [
     Job(["adam"], "ComplEx", "fb15k-237", _SAMPLED, steps=100, note=" of 512 queries with one negative each"),
     Job(["bi_interaction", "transr_loss"], "kgat/ml-100k-paper", "ml-100k", {"warm_start_epochs": 0}),
-    Job(["complex"], "complex/umls", "umls"),
+    Job(["complex"], "ComplEx", "wn18rr", steps=100),
     Job(["convkb_chosen", "convkb_sample"], "kbgat/umls", "umls"),
     Job(["convkb_walk"], "KBGAT", "wn18rr", steps=1, test=True),
     Job(["edge_dot"], "KGAT", "ml-1m-dbpedia", {"attention": "end-to-end"}, note=" with end-to-end attention"),

@@ -137,7 +137,7 @@ class Subject:
     def _measured(
         self, name: str, values: Callable[[], list[Tensor]], work: Callable[[], object], in_fit: bool = False
     ) -> Figures:
-        """Only a fit changes the allocator's setting."""
+        """`in_fit` gives the allocator the setting of `kgzoo fit`."""
         settle(self.job, name, values())
         with keep_freed_memory() if in_fit and self.ours else nullcontext():
             return added_by(lambda: seconds(work, self.job.budget, warm_up=self.ours))
