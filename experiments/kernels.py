@@ -58,6 +58,7 @@ class Job:
 
 
 _SAMPLED = {"loss": "soft-margin", "negatives": 1, "batch_size": 512, "width": 400, "relation_loss": 0.0}
+_PATH_KERNELS = ["frontier", "node_update", "path_messages", "row_products"]
 JOBS = [
     Job(["adam"], "ComplEx", "fb15k-237", _SAMPLED, steps=100, note=" of 512 queries with one negative each"),
     Job(["bi_interaction", "transr_loss"], "kgat/ml-100k-paper", "ml-100k", {"warm_start_epochs": 0}),
@@ -65,6 +66,7 @@ JOBS = [
     Job(["convkb_chosen", "convkb_sample"], "kbgat/umls", "umls"),
     Job(["convkb_walk"], "KBGAT", "wn18rr", steps=1, test=True),
     Job(["edge_dot"], "KGAT", "ml-1m-dbpedia", {"attention": "end-to-end"}, note=" with end-to-end attention"),
+    Job(_PATH_KERNELS, "PathPredictor", "wn18rr", {"embeddings": False}, steps=30),
     Job(["label_walk", "mixture"], "KGNNLS", "ml-100k"),
     Job(["softmax_loss"], "KGAT", "last-fm-part"),
     Job(["top_k"], "MF", "last-fm-part", test=True),

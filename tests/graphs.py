@@ -59,3 +59,27 @@ def write_tables(folder, tables):
 
 def assert_same_weights(first, second):
     torch.testing.assert_close(first.state_dict(), second.state_dict(), rtol=0, atol=0)
+
+
+def families(count=40, prefix="", seed=0):
+    """Facts about families of three generations. Each has a rule that only paths can follow.
+
+    A child's grandparent is its parent's parent, and it lives where its parent does. Friends are random.
+    """
+    random, rows = np.random.default_rng(seed), []
+    for family in range(count):
+        elder, town = f"{prefix}elder{family}", f"{prefix}town{random.integers(8)}"
+        for parent in (f"{prefix}parent{family}{side}" for side in "ab"):
+            rows += [(parent, "child_of", elder), (parent, "lives_in", town)]
+            for child in (f"{parent}-child{number}" for number in range(2)):
+                rows += [(child, "child_of", parent), (child, "grandchild_of", elder), (child, "lives_in", town)]
+                rows.append((child, "knows", f"{prefix}elder{random.integers(count)}"))
+    return pd.DataFrame(rows, columns=["head", "relation", "tail"])
+
+
+def family_splits(**options):
+    """No family loses more than one triple, so each held-out one follows from the rest."""
+    rows = families(**options)
+    ruled = rows[rows["relation"].isin(["grandchild_of", "lives_in"]) & rows["head"].str.endswith("a-child0")]
+    valid, test = pd.concat([ruled[0::8], ruled[3::8]]), pd.concat([ruled[4::8], ruled[7::8]])
+    return {"train": rows.drop([*valid.index, *test.index]), "valid": valid, "test": test}

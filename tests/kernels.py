@@ -2,6 +2,8 @@
 
 from contextlib import contextmanager
 
+import torch
+
 from kgzoo.ops import dispatch
 
 
@@ -18,3 +20,13 @@ def kernel_or_torch(name, use_kernel):
     """For a test with both sides as parameters: the named kernel must run, or it is switched off."""
     with reaching(name) if use_kernel else dispatch.disabled(name):
         yield
+
+
+@contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -27,12 +27,14 @@ PUBLISHED = {
     ("kinship", "kbgat/kinship"): "0.83 (ConvE)",
 }
 
+_PATHS = {"embeddings": False}
 _ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
     "KGAT": {"no KG": {"graph": "interactions"}, "no attention": {"attention": "gcn"}},
+    "PathPredictor": {"paths alone": _PATHS, "paths alone, no attention": _PATHS | {"attention": False}},
     "KBGAT": {"no attention": {"attention": False}, "no encoder": {"layers": 0}},
 }
 _RECOMMENDERS = ("KGAT", "KGCN", "KGNNLS", "RippleNet", "CKE", "FM", "NGCF", "LightGCN", "MF", "EASE", "Popularity")
-_LINK_PREDICTORS = ("KBGAT", "ComplEx", "DistMult", "RotatE", "TransE")
+_LINK_PREDICTORS = ("PathPredictor", "KBGAT", "ComplEx", "DistMult", "RotatE", "TransE")
 
 
 @dataclass(frozen=True)

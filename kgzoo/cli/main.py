@@ -17,7 +17,8 @@ from kgzoo.text import say
 # The module and function of each subcommand, and its line of help.
 COMMANDS = {
     "fit": ("training.fit", "train a model, test it and write a run folder"),
-    "test": ("queries.test", "evaluate a run on its test split"),
+    "update": ("other_data.update", "add triples to a run, as a new run that answers for their entities"),
+    "test": ("other_data.test", "evaluate a run on its test split, or on another graph"),
     "recommend": ("queries.recommend", "the best items for users, or for a new user's history"),
     "predict": ("queries.predict", "the missing head, relation or tail of a triple"),
     "explain": ("queries.explain", "the strongest attention paths behind a recommendation or a triple"),

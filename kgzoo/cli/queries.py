@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kgzoo.cli.main import command_parser
 from kgzoo.cli.own_models import import_model
-from kgzoo.cli.printing import print_figures, print_frame
+from kgzoo.cli.printing import print_frame
 from kgzoo.data.options import DataOptions
 from kgzoo.data.tables.text import read_text
 from kgzoo.errors import KgzooError
@@ -14,21 +14,13 @@ from kgzoo.runs.run import Run, load
 from kgzoo.text import say
 
 
-def test(arguments: list[str]) -> None:
-    options = _run_parser("test").parse_args(arguments)
-    run = _load(options)
-    if run.folder.manifest["refit"]:
-        say("This model was refitted with the held-out rows. These are the figures of its held-out fit.")
-    print_figures(run.test(), options.format)
-
-
 def recommend(arguments: list[str]) -> None:
     parser = _ranking_parser("recommend")
     parser.add_argument("--user", action="append", help="a user's id; repeat for more (default: every user)")
     parser.add_argument("--history", action="append", metavar="ITEM", help="an item of a new user; repeat for more")
     parser.add_argument("--new-user", action="store_true", help="a new user who may have no history")
     options = parser.parse_args(arguments)
-    run, history = _load(options), options.history or ([] if options.new_user else None)
+    run, history = load_run(options), options.history or ([] if options.new_user else None)
     table = run.recommend(options.user, history=history, **_ranking_options(options))
     print_frame(table, options.format)
 
@@ -38,40 +30,45 @@ def predict(arguments: list[str]) -> None:
     for part in PARTS:
         parser.add_argument(f"--{part}", help=f"the {part}, by id or display name")
     options = parser.parse_args(arguments)
-    run = _load(options)
+    run = load_run(options)
     table = run.predict(options.head, options.relation, options.tail, **_ranking_options(options))
     print_frame(table, options.format)
 
 
 def explain(arguments: list[str]) -> None:
-    parser = _run_parser("explain")
+    parser = run_parser("explain")
     ends = ("user", "item", *PARTS)
     for part in ends:
         parser.add_argument(f"--{part}", help=f"the {part}, by id or display name")
     parser.add_argument("-k", type=int, default=3, help="paths to show (default: 3)")
+    parser.add_argument(
+        "--side", choices=("head", "tail"), default="tail", help="the end that is asked for (default: tail)"
+    )
     parser.add_argument("--picture", metavar="FILE.svg", help="also draw the paths")
     options = parser.parse_args(arguments)
-    table = _load(options).explain(**{name: getattr(options, name) for name in (*ends, "k", "picture")})
+    table = load_run(options).explain(**{name: getattr(options, name) for name in (*ends, "k", "side", "picture")})
     if table.empty:
         say("No path joins the two within the model's layers, so the score rests on their separate neighbourhoods.")
+        if table.attrs:
+            say("The triple's score is {score:.4f}, and its rank {triple_rank:,}.".format(**table.attrs))
     print_frame(table if options.format == "json" else table.drop(columns="steps"), options.format)
 
 
 def export(arguments: list[str]) -> None:
-    parser = _run_parser("export", formats=())
+    parser = run_parser("export", formats=())
     parser.add_argument("--to", required=True, metavar="FOLDER", help="where to write the files")
     options = parser.parse_args(arguments)
-    say(f"{_load(options).export(options.to)}\nThe files are in {options.to}")
+    say(f"{load_run(options).export(options.to)}\nThe files are in {options.to}")
 
 
-def _run_parser(name: str, **kwargs: tuple[str, ...]) -> argparse.ArgumentParser:
+def run_parser(name: str, **kwargs: tuple[str, ...]) -> argparse.ArgumentParser:
     parser = command_parser(name, **kwargs)
     parser.add_argument("run", metavar="RUN", help="the folder that `kgzoo fit` wrote")
     parser.add_argument("--model", metavar="MODULE.CLASS", help="import this class of your own, which the run needs")
     return parser
 
 
-def _load(options: argparse.Namespace) -> Run:
+def load_run(options: argparse.Namespace) -> Run:
     run = load(options.run)
     if options.model is not None:
         import_model(options.model)
@@ -79,7 +76,7 @@ def _load(options: argparse.Namespace) -> Run:
 
 
 def _ranking_parser(name: str) -> argparse.ArgumentParser:
-    parser = _run_parser(name)
+    parser = run_parser(name)
     parser.add_argument("-k", type=int, default=10, help="answers for each query (default: 10)")
     parser.add_argument("--candidates", type=Path, metavar="FILE", help="rank only these ids, one a line")
     parser.add_argument("--include-known", action="store_true", help="keep what the data already holds")

@@ -1,6 +1,7 @@
 """The subcommands that describe data and what is bundled."""
 
 from dataclasses import asdict
+from typing import Any
 
 from kgzoo.cli.main import COMMANDS, command_parser
 from kgzoo.cli.printing import print_json, print_rows
@@ -32,6 +33,16 @@ def check(arguments: list[str]) -> None:
         return
     print_rows(["", "count"], [(name, value) for name, value in summary.items() if isinstance(value, int)])
     print("", *map(for_terminal, summary["notes"]), sep="\n")
+
+
+def parse_data_flags(program: str, flags: list[str]) -> dict[str, Any]:
+    """The data options that these flags change."""
+    import jsonargparse
+
+    parser = jsonargparse.ArgumentParser(prog=program)
+    parser.add_class_arguments(DataOptions, "data")
+    usual = asdict(DataOptions())
+    return {name: value for name, value in parser.parse_args(flags).data.items() if value != usual[name]}
 
 
 def show_all(arguments: list[str]) -> None:

@@ -23,13 +23,26 @@ class Splits(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class TripleData:
-    """A graph to complete. Rows are (head, relation, tail). `negatives` holds those labelled false, if any."""
+    """A graph to complete. Rows are (head, relation, tail). `negatives` holds those labelled false, if any.
+
+    Attributes:
+        entity_types: Each entity's index in `types`, or -1.
+        target_relations: The relations that are validated and reported on. By default all are.
+        holds_out_pairs: kgzoo made the validation split, so train joins none of its pairs of entities.
+    """
 
     entities: Vocabulary
     relations: Vocabulary
     splits: Splits
     negatives: Splits | None = None
+    types: Vocabulary | None = None
+    entity_types: np.ndarray | None = None
+    target_relations: list[int] | None = None
+    holds_out_pairs: bool = False
     notes: list[str] = field(default_factory=list)
+
+    def of_targets(self, triples: np.ndarray) -> np.ndarray:
+        return triples if self.target_relations is None else triples[np.isin(triples[:, 1], self.target_relations)]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,7 @@ from kgzoo.data.layouts.content import settle_content
 from kgzoo.data.layouts.finding import find_source
 from kgzoo.data.layouts.pyg import PyGGraph, from_graphs
 from kgzoo.data.layouts.source import Source
-from kgzoo.data.options import FOR_INTERACTIONS, SPLIT_TABLES, DataOptions, Task, flag
+from kgzoo.data.options import FOR_INTERACTIONS, FOR_LINKS, SPLIT_TABLES, DataOptions, Task, flag
 from kgzoo.data.reading import Reading
 from kgzoo.errors import KgzooError, unknown_name
 
@@ -42,6 +42,24 @@ def load(source: DataSource = None, *, task: Task | None = None, **options: Any)
 
 def read(source: DataSource = None, *, task: Task | None = None, **options: Any) -> Reading:
     """As `load`, and keeps what is needed to train on the held-out rows too."""
+    tables, settings, entry = _locate(source, task, options)
+    reading = _index(tables, task, settings)
+    if entry and (altered := altered_files(entry)):
+        reading.held_out.notes.append(
+            f"Not as published: {', '.join(altered)} in {entry.folder}. Remove a file to have it downloaded again."
+        )
+    pa.default_memory_pool().release_unused()  # For NumPy and torch, which have other allocators.
+    return reading
+
+
+def task_of(source: DataSource = None, **options: Any) -> Task:
+    """What the data is for, from its main table alone."""
+    tables, settings, _ = _locate(source, None, options)
+    is_graph = any(getattr(settings, option) is not None for option in FOR_LINKS)
+    return "link" if is_graph else settle_content(tables, None, settings)
+
+
+def _locate(source: DataSource, task: Task | None, options: dict[str, Any]) -> tuple[Source, DataOptions, Entry | None]:
     known = [each.name for each in fields(DataOptions)]
     for name in options.keys() - known:
         raise unknown_name("data option", name, known)
@@ -58,13 +76,7 @@ def read(source: DataSource = None, *, task: Task | None = None, **options: Any)
     tables = find_source(from_graphs(located, task, settings), settings)
     if entry and Path(entry.name).is_dir() and Path(entry.name).resolve() != entry.folder.resolve():
         tables.notes.append(f"This is the catalogue's {entry.name}. For the folder of that name, give ./{entry.name}.")
-    reading = _index(tables, task, settings)
-    if entry and (altered := altered_files(entry)):
-        reading.held_out.notes.append(
-            f"Not as published: {', '.join(altered)} in {entry.folder}. Remove a file to have it downloaded again."
-        )
-    pa.default_memory_pool().release_unused()  # For NumPy and torch, which have other allocators.
-    return reading
+    return tables, settings, entry
 
 
 def catalogue_entry(source: DataSource) -> Entry | None:
@@ -86,11 +98,14 @@ def _existing_path(source: str | PathLike) -> Path:
 def _index(source: Source, task: Task | None, options: DataOptions) -> Reading:
     content = settle_content(source, task, options)
     if content == "recommendation" and task != "link":
+        options.refuse(*FOR_LINKS, because="it is for link prediction, and the data has interactions")
+        if source.tables.pop("nodes", None) is not None:
+            source.notes.append("The nodes table is not read, as only link prediction uses it.")
         return index_interactions(source, options)
     if task == "recommendation":
         raise KgzooError(
             "The data is a graph with no interactions, and a recommender needs rows of user and item. Add them with "
-            f"{flag('interactions')}, or choose a link-prediction model such as KBGAT."
+            f"{flag('interactions')}, or choose a link-prediction model such as PathPredictor."
         )
     if content == "recommendation":
         if "triples" not in source.tables:

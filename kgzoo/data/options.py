@@ -10,7 +10,7 @@ Layout = Literal["plain", "kgat", "kgcn", "recbole", "openke", "ntriples"]
 Split = Literal["given", "calendar", "time", "random", "rows"]
 
 SPLIT_TABLES = ("train", "valid", "test")
-TABLES = ("interactions", *SPLIT_TABLES, "triples", "links", "items", "names")
+TABLES = ("interactions", *SPLIT_TABLES, "triples", "links", "items", "names", "nodes")
 DEFAULT_FRACTION = 0.1
 NO_COLUMN = "none"
 FOR_INTERACTIONS = (
@@ -18,6 +18,7 @@ FOR_INTERACTIONS = (
     *("item_id_column", "item_name_column", "attributes", "value_separator", "items", "links"),
     *("time_format", "rating_threshold", "positive_events", "sample_negatives", "edge_type"),
 )
+FOR_LINKS = ("nodes", "type_column", "target_relations")
 
 
 def flag(option: str) -> str:
@@ -40,6 +41,7 @@ class DataOptions:
         links: A file of (item, entity) rows. Without it an item is the entity of the same name.
         items: A file of items, each with a name and attributes. Every attribute cell becomes a triple.
         names: A file of (entity, name) rows, for display.
+        nodes: A file of a graph's entities, each with a type, a name or both.
         edge_type: The edges of a PyG HeteroData that are the interactions, by their relation's name or as (source,
             relation, target). By default those from users to items.
         user_column: The column of users, by name or by number from 1.
@@ -55,6 +57,7 @@ class DataOptions:
         head_column: The column of heads, by name or number.
         relation_column: The column of relations, by name or number.
         tail_column: The column of tails, by name or number.
+        type_column: The column of types in the nodes table, by name or number.
         item_id_column: The column of ids in the items table, by name or number.
         item_name_column: The column of display names in the items table, by name or number.
         attributes: The columns of the items table that become triples. By default, all that items can share.
@@ -70,6 +73,7 @@ class DataOptions:
         split: "given" uses the files' own splits. "calendar" cuts all rows at two dates, "time" holds out each user's
             latest rows, "random" part of each user's rows, and "rows" a share of all rows. By default "given" if
             there is a train file, "calendar" for dated interactions, and else "random".
+        target_relations: The relations of a graph to hold out, validate and report on. By default all.
         valid_from: The date on which a calendar split's validation period starts, such as 2024-10-01.
         test_from: The date on which its test period starts.
         valid_fraction: The share of rows held out for validation. By default 0.1.
@@ -88,6 +92,7 @@ class DataOptions:
     links: str | None = None
     items: str | None = None
     names: str | None = None
+    nodes: str | None = None
     edge_type: str | list[str] | None = None
     user_column: str | int | None = None
     item_column: str | int | None = None
@@ -101,6 +106,7 @@ class DataOptions:
     head_column: str | int | None = None
     relation_column: str | int | None = None
     tail_column: str | int | None = None
+    type_column: str | int | None = None
     item_id_column: str | int | None = None
     item_name_column: str | int | None = None
     attributes: list[str] | None = None
@@ -114,6 +120,7 @@ class DataOptions:
     positive_events: list[str | int] | None = None
     sample_negatives: bool | None = None
     split: Split | None = None
+    target_relations: list[str | int] | str | int | None = None
     valid_from: str | int | float | None = None
     test_from: str | int | float | None = None
     valid_fraction: float | None = None

@@ -15,6 +15,8 @@ def summarise(data: Dataset) -> dict[str, Any]:
     if isinstance(data, InteractionData):
         counts |= {"users": len(data.users), "items": len(data.items), "interactions": rows}
         counts |= {"triples": len(data.triples)} | _with_later_ids(data)
+    elif data.types is not None:
+        counts["types"] = len(data.types)
     counts |= {name: len(split) for name, split in data.splits._asdict().items()}
     counts["negatives"] = sum(map(len, data.negatives or ()))
     if isinstance(data, InteractionData) and data.events is not None:

@@ -1,4 +1,4 @@
-"""Metrics of click prediction, over a whole split at once. `labels` are booleans, with both values present."""
+"""Metrics of telling true rows from false ones. `labels` are booleans, with both values present."""
 
 import numpy as np
 
@@ -14,6 +14,12 @@ def auc(scores: np.ndarray, labels: np.ndarray) -> float:
     _, positives, negatives = _counts_by_score(scores, labels)
     # No dot product: it wakes NumPy's own threads, which then spin beside torch's and halve their speed.
     return float((positives * (negatives.cumsum() - negatives / 2)).sum() / (positives.sum() * negatives.sum()))
+
+
+def average_precision(scores: np.ndarray, labels: np.ndarray) -> float:
+    """The mean over the positives of the precision among all rows that score at least as high."""
+    _, positives, negatives = (counts[::-1] for counts in _counts_by_score(scores, labels))
+    return float((positives * positives.cumsum() / (positives + negatives).cumsum()).sum() / positives.sum())
 
 
 def f1(scores: np.ndarray, labels: np.ndarray, threshold: float) -> float:

@@ -1,16 +1,20 @@
 """How link predictors are evaluated."""
 
+from collections.abc import Callable, Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
 from kgzoo.data.dataset import TripleData
+from kgzoo.data.entity_types import TypeRules
 from kgzoo.data.known import Known
 from kgzoo.evaluation.base import ALONE, Evaluation, HeldOut, Processes
+from kgzoo.evaluation.clicks import auc, average_precision
 from kgzoo.evaluation.ranks import filtered_ranks, rank_metrics
 from kgzoo.ops.chunks import chunk_size
-from kgzoo.predictors.base import PARTS, Part, TriplePredictor
+from kgzoo.predictors.base import PARTS, Array, Part, TriplePredictor
 from kgzoo.predictors.counts import FrequencyPredictor
 
 _SAMPLE = 2048
@@ -18,72 +22,109 @@ _ENDS: tuple[Part, Part] = ("head", "tail")
 
 
 class LinkEvaluator:
-    """Ranks all entities for a missing head or tail, and all relations for a missing relation.
+    """Ranks the entities for a missing head or tail, and the relations for a missing relation.
 
     Validation ranks are filtered by the training and validation triples, and test ranks by all three splits.
+    Only the data's target relations are asked about, and only candidates of a fitting type are ranked.
     """
 
     def __init__(self, data: TripleData) -> None:
-        self.data = data
+        self.data, self.rules = data, TypeRules.of(data)
 
     def baseline(self) -> tuple[str, TriplePredictor, "LinkEvaluator"]:
         data = self.data
         return "Frequency", FrequencyPredictor(data.splits.train, len(data.entities), len(data.relations)), self
 
+    @cached_property
+    def sample(self) -> np.ndarray:
+        """The validation triples that choices are made on."""
+        triples = self.data.of_targets(self.data.splits.valid)
+        return triples[np.random.default_rng(0).permutation(len(triples))[:_SAMPLE]]
+
     def monitored(self, predictor: TriplePredictor, processes: Processes = ALONE) -> float:
-        triples = self.data.splits.valid
-        sample = triples[np.random.default_rng(0).permutation(len(triples))[:_SAMPLE]]
-        ranks = np.concatenate([self.ranks(predictor, "valid", part, sample, processes) for part in _ENDS])
+        ranks = np.concatenate([self.ranks(predictor, "valid", part, self.sample, processes) for part in _ENDS])
         return rank_metrics(ranks, len(self.data.entities))["mrr"]
 
     def evaluate(self, predictor: TriplePredictor, split: HeldOut, processes: Processes = ALONE) -> Evaluation:
-        triples = getattr(self.data.splits, split)
+        triples = self.data.of_targets(getattr(self.data.splits, split))
         parts: tuple[Part, ...] = (*_ENDS, "relation")
         ranks = {part: self.ranks(predictor, split, part, triples, processes) for part in parts}
         seen = self._is_seen(triples)
         figures = self._figures(ranks, np.ones_like(seen))
         if seen.any() and not seen.all():
             figures |= {f"seen_{name}": value for name, value in self._figures(ranks, seen).items()}
-        figures |= {"triples": len(triples), "unseen_rows": int((~seen).sum())}
-        return Evaluation(figures, lambda: self._by_relation(ranks, triples))
+        labelled = self._labelled(predictor, split, triples, processes)
+        figures |= _classification(*labelled[1:]) | {"triples": len(triples), "unseen_rows": int((~seen).sum())}
+        return Evaluation(figures, lambda: self._by_relation(ranks, triples, labelled))
 
     def ranks(
         self, predictor: TriplePredictor, split: HeldOut, part: Part, triples: np.ndarray, processes: Processes = ALONE
     ) -> np.ndarray:
-        """The rank of each triple's `part`, filtered as for `split`. It is infinite for a triple with an unseen id."""
+        """The rank of each triple's `part`, filtered as for `split`.
+
+        It is infinite for a triple with an unseen id, and for an answer of a type that the relation does not take.
+        """
+        score = lambda *query: [predictor.score(*query)]  # noqa: E731
+        return self.ranks_under(score, 1, split, part, triples, processes, predictor.device)[:, 0]
+
+    def ranks_under(
+        self,
+        score: Callable[..., Iterable[Array]],
+        count: int,
+        split: HeldOut,
+        part: Part,
+        triples: np.ndarray,
+        processes: Processes = ALONE,
+        device: Any = "cpu",
+    ) -> np.ndarray:
+        """[triples, count] ranks, where `score(part, first, second)` gives so many arrays of scores."""
         answer, stride = PARTS.index(part), max(len(self.data.entities), len(self.data.relations))
         first, second = (column for column in range(3) if column != answer)
         true = np.concatenate(self.data.splits[: 2 if split == "valid" else 3])
         true = true[self._is_seen(true)]
         known = Known(true[:, first] * stride + true[:, second], true[:, answer])
         # ConvKB's kernel gives each thread 64 queries.
-        at_once = max(1, chunk_size(stride, torch.device(predictor.device)) // 64) * 64
+        at_once = max(1, chunk_size(stride, torch.device(device)) // 64) * 64
 
         def rank(queries: np.ndarray) -> np.ndarray:
-            found = [np.zeros(0)]
+            found = np.empty((len(queries), count))
             for start in range(0, len(queries), at_once):
                 keys, answers = queries[start : start + at_once].T
                 distinct, repeated = np.unique(keys, return_inverse=True)
-                scores = torch.as_tensor(predictor.score(part, *np.divmod(distinct, stride)))[repeated]
-                answers, rows, columns = (torch.tensor(a, device=scores.device) for a in (answers, *known.lookup(keys)))
-                found.append(filtered_ranks(scores, answers, (rows, columns)).cpu().numpy())
-            return np.concatenate(found)
+                filtered, fits = known.lookup(keys), self.rules and self.rules.fits(part, *np.divmod(keys, stride))
+                for column, scores in enumerate(score(part, *np.divmod(distinct, stride))):
+                    ranks = filtered_ranks(torch.as_tensor(scores)[repeated], answers, filtered, fits)
+                    found[start : start + at_once, column] = ranks.cpu().numpy()
+            return found
 
         queries = np.stack([triples[:, first] * stride + triples[:, second], triples[:, answer]], 1)
         # In order, so that triples which share a query share its scores.
         order = np.flatnonzero(self._is_seen(triples))
         order = order[np.argsort(queries[order, 0], kind="stable")]
-        ranks = np.full(len(triples), np.inf)
+        ranks = np.full((len(triples), count), np.inf)
         ranks[order] = processes.map(rank, queries[order])
         return ranks
 
-    def _by_relation(self, ranks: dict[Part, np.ndarray], triples: np.ndarray) -> list[dict[str, Any]]:
+    def _labelled(
+        self, predictor: TriplePredictor, split: HeldOut, true: np.ndarray, processes: Processes
+    ) -> tuple[np.ndarray, ...]:
+        """The relation, the score and the truth of each true and false triple. Empty if there are no false ones."""
+        false = self.data.of_targets(getattr(self.data.negatives, split)) if self.data.negatives else true[:0]
+        triples = np.concatenate([true, false]) if len(false) else false
+        labels, seen = np.arange(len(triples)) < len(true), self._is_seen(triples)
+        scores = np.where(labels, -np.inf, np.inf)  # A triple with an unseen id counts as wrong.
+        scores[seen] = processes.map(predictor.score_triples, triples[seen]) if seen.any() else ()
+        return triples[:, 1], scores, labels
+
+    def _by_relation(self, ranks: dict[Part, np.ndarray], triples: np.ndarray, labelled: Any) -> list[dict[str, Any]]:
         """The most frequent relation comes first."""
         known = len(self.data.relations)
-        relations = np.minimum(triples[:, 1], known)
+        relations, (of_labelled, scores, labels) = np.minimum(triples[:, 1], known), labelled
         names, counts = [*self.data.relations.labels_at(np.arange(known)), "(not in training)"], np.bincount(relations)
         return [
-            {"group": names[relation], "count": int(counts[relation])} | self._figures(ranks, relations == relation)
+            {"group": names[relation], "count": int(counts[relation])}
+            | self._figures(ranks, relations == relation)
+            | _classification(scores[of_labelled == relation], labels[of_labelled == relation])
             for relation in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         ]
 
@@ -96,4 +137,10 @@ class LinkEvaluator:
         return figures
 
     def _is_seen(self, triples: np.ndarray) -> np.ndarray:
-        return (triples[:, ::2].max(1) < len(self.data.entities)) & (triples[:, 1] < len(self.data.relations))
+        return (triples[:, ::2] < len(self.data.entities)).all(1) & (triples[:, 1] < len(self.data.relations))
+
+
+def _classification(scores: np.ndarray, labels: np.ndarray) -> dict[str, float]:
+    if labels.all() or not labels.any():
+        return {}
+    return {"auroc": auc(scores, labels), "average_precision": average_precision(scores, labels)}

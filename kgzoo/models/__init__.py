@@ -18,12 +18,13 @@ def _find_models() -> dict[str, tuple[str, str, str]]:
             found[declared[1]] = path.stem, declared[2], source.split('"""')[1].removesuffix(".")
 
     def task(base: str) -> str:
-        return task(found[base][1]) if base in found else "link" if base == "LinkPredictor" else "recommendation"
+        return task(found[base][1]) if base in found else "link" if base.startswith("Link") else "recommendation"
 
     models = {name: (file, task(base), about) for name, (file, base, about) in found.items()}
     return dict(sorted(models.items(), key=lambda model: model[1][1] == "link"))
 
 
 MODELS = _find_models()
+DEFAULT_MODELS = {"recommendation": "KGAT", "link": "PathPredictor"}
 __all__ = list(MODELS)
 __getattr__ = lazy_attributes(__name__, {name: file for name, (file, _, _) in MODELS.items()})

@@ -13,6 +13,7 @@ from kgzoo.errors import KgzooError
 from kgzoo.nn.indices import as_indices, index_bound
 from kgzoo.ops import Adjacency, Movable, edge_sum
 from kgzoo.ops.adjacency import inverse_permutation, offsets, sort_keys
+from kgzoo.ops.branches import Branches
 
 
 class RelationGroups(Movable):
@@ -102,6 +103,13 @@ class PreparedGraph(Movable):
     def by_relation(self) -> Adjacency:
         """The sorted edges, each with its relation as its source."""
         return Adjacency(self.adjacency.ptr, self.edge_type, self.num_relations)
+
+    @cached_property
+    @torch.inference_mode(False)
+    def branches(self) -> Branches:
+        """The edges out of each node, for a `Frontier`."""
+        edges = self.adjacency
+        return Branches(edges.sources, self.edge_type, edges.targets, max(self.size), max(1, self.num_relations))
 
     def in_input_order(self, values: Tensor) -> Tensor:
         """Reorder values of the sorted edges to match the `edge_index` that was given."""

@@ -28,8 +28,12 @@ KERNELS = {
     "convkb_sample": 0,
     "convkb_walk": 24,  # queries × filters; below that `convkb_chosen` is faster
     "edge_dot": 2**20,  # edges × width
+    "frontier": 0,
     "label_walk": 2**13,  # sampled paths
     "mixture": 2**16,  # pairs × width
+    "node_update": 0,
+    "path_messages": 0,
+    "row_products": 0,
     "softmax_loss": 2**20,  # scores
     "top_k": 2**19,  # scores of a block
     "transr_attention": 2**19,  # nodes × width

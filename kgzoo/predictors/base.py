@@ -71,3 +71,23 @@ class TriplePredictor(Predictor):
     def score(self, part: Part, first: Array, second: Array) -> Array:
         """A new [queries, candidates] array for the missing `part`. The other two come in the triple's order."""
         raise NotImplementedError
+
+    def leaders(self, part: Part, first: Array, second: Array) -> tuple[Array, Array] | None:
+        """For one query, some rising candidates and their [1, n] scores, which are above those of all others.
+
+        A predictor gives them if that is cheaper than scoring all.
+        """
+        return None
+
+    def score_triples(self, triples: np.ndarray) -> np.ndarray:
+        """The mean of each triple's score as a tail and as a head."""
+        scores = np.zeros(len(triples), np.float32)
+        for part, query, answers in (("tail", triples[:, :2], triples[:, 2]), ("head", triples[:, 1:], triples[:, 0])):
+            distinct, rows = np.unique(query, axis=0, return_inverse=True)
+            order, start, at_once = np.argsort(rows, kind="stable"), 0, 1
+            while start < len(distinct):
+                block = self.score(part, *distinct[start : start + at_once].T.copy())  # type: ignore[arg-type]
+                inside = order[slice(*np.searchsorted(rows, [start, start + at_once], sorter=order))]
+                scores[inside] += to_numpy(block[rows[inside] - start, answers[inside]]) / 2
+                start, at_once = start + at_once, max(16, SCORES_AT_ONCE // block.shape[1])
+        return scores

@@ -51,3 +51,11 @@ class EmbeddingPredictor(TriplePredictor):
         if len(self.inverse_relations):
             return self.scorer.score_all("tail", self.entities[second], self.inverse_relations[first], self._entities)
         return self.scorer.score_all(part, self.relations[first], self.entities[second], self._entities)
+
+    @torch.no_grad()
+    def score_tails(self, anchors: Tensor, relations: Tensor, chosen: Tensor | None = None) -> Tensor:
+        """The scores of all entities, or of the same `chosen` ones for each query. A relation may be an inverse."""
+        if chosen is None:
+            return self.score("tail", anchors, relations)
+        query = self.entities[anchors], self.relations[relations]
+        return self.scorer.score_chosen("tail", *query, self.entities, chosen.expand(len(anchors), -1))

@@ -7,6 +7,7 @@ from typing import Any
 KINDS = {
     "vectors.safetensors": ("vectors", "VectorPredictor"),
     "triples.safetensors": ("embeddings", "EmbeddingPredictor"),
+    "paths.safetensors": ("paths", "PathTriplePredictor"),
 }
 
 

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kgzoo.data.dataset import InteractionData
+from kgzoo.data.dataset import InteractionData, TripleData
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.queries.paths import AttentionGraph, Path
+from kgzoo.queries.query_paths import Layer, Step, strongest_paths
 
 if TYPE_CHECKING:
     import pandas as pd
 
 INTERACTION = "interacted with"
+Named = tuple[str, str]
+"""An id and its display name."""
+_SAMPLED_QUERIES = 64
 
 
 class Explanations:
@@ -26,48 +31,29 @@ class Explanations:
         self.entities = attention["entities"]
 
     def between(self, start: Any, end: Any, k: int) -> pd.DataFrame:
-        import pandas as pd
-
         if self.has_users:
             first, last = self.data.users.indices([start])[0], self.data.items.indices([end])[0] + len(self.data.users)
         else:
             first, last = self.data.entities.indices([start, end])
-        paths = self.graph.strongest(first, last, k)
-        steps = [self.steps(path) for path in paths]
-        columns = {"rank": range(1, len(paths) + 1), "weight": [path.weight for path in paths]}
-        return pd.DataFrame(columns | {"path": [_as_text(path) for path in steps], "steps": steps})
+        return _table([(path.weight, self.steps(path)) for path in self.graph.strongest(first, last, k)])
 
     def by_relation(self) -> pd.DataFrame:
-        import pandas as pd
-
         graph = self.graph
-        present, kinds, edges = np.unique(graph.relations, return_inverse=True, return_counts=True)
-        attention = np.bincount(kinds, graph.weights)
-        table = {
-            "relation": [self._relation(relation)[1] for relation in present % graph.inverse_from],
-            "direction": np.where(present < graph.inverse_from, "forward", "inverse"),
-            "edges": edges,
-            "mean_attention": attention / edges,
-            "lift": attention / np.bincount(kinds, 1 / graph.degrees[graph.targets]),
-        }
-        return pd.DataFrame(table).sort_values("edges", ascending=False, kind="stable", ignore_index=True)
+        names = [self._relation(relation)[1] for relation in range(graph.inverse_from)]
+        return _by_relation(names, graph.relations, graph.weights, graph.degrees[graph.targets])
 
     def steps(self, path: Path) -> list[dict[str, Any]]:
         graph, steps = self.graph, []
         for position, edge in enumerate(path.edges):
             along = position >= path.meeting  # Whether the walk goes the way that this edge's message does.
             ends = (graph.sources[edge], graph.targets[edge])
-            (before, before_name), (after, after_name) = map(self._node, ends if along else ends[::-1])
-            relation, relation_name = self._relation(graph.relations[edge] % graph.inverse_from)
-            steps.append(
-                {"from": before, "relation": relation, "to": after}
-                | {"from_name": before_name, "relation_name": relation_name, "to_name": after_name}
-                | {"forward": bool(graph.relations[edge] < graph.inverse_from) == along}
-                | {"weight": float(graph.weights[edge])}
-            )
+            before, after = map(self._node, ends if along else ends[::-1])
+            relation = self._relation(graph.relations[edge] % graph.inverse_from)
+            forward = bool(graph.relations[edge] < graph.inverse_from) == along
+            steps.append(_step(before, relation, after, forward, graph.weights[edge]))
         return steps
 
-    def _node(self, node: int) -> tuple[str, str]:
+    def _node(self, node: int) -> Named:
         if not self.has_users:
             return _named(self.data.entities, node)
         if node < len(self.data.users):
@@ -75,14 +61,76 @@ class Explanations:
         entity = self.entities[node - len(self.data.users)]
         return _named(self.data.items if entity < len(self.data.items) else self.data.entities, entity)
 
-    def _relation(self, relation: int) -> tuple[str, str]:
+    def _relation(self, relation: int) -> Named:
         if self.has_users and relation == 0:
             return INTERACTION, INTERACTION
         return _named(self.data.relations, relation - self.has_users)
 
 
-def _named(vocabulary: Vocabulary, index: int) -> tuple[str, str]:
+class QueryExplanations:
+    """Reads the `hops` of a predictor that walks out of each query."""
+
+    def __init__(self, data: TripleData, predictor: Any) -> None:
+        self.data, self.predictor = data, predictor
+
+    def of_triple(self, triple: np.ndarray, missing: int, k: int) -> pd.DataFrame:
+        """The paths of the query for the head or the tail. Either way they are written from the head to the tail."""
+        kinds, anchor = len(self.data.relations), int(triple[2 - missing])
+        hops = self.predictor.hops([anchor], [int(triple[1]) + kinds * (missing == 0)])
+        paths = list(islice(strongest_paths(anchor, list(map(Layer.of, hops)), int(triple[missing])), k))
+        if missing == 0:
+            turned = lambda step: Step(step.target, (step.relation + kinds) % (2 * kinds), step.source, step.share)  # noqa: E731
+            paths = [(weight, list(map(turned, reversed(steps)))) for weight, steps in paths]
+        return _table([(weight, list(map(self._named_step, steps))) for weight, steps in paths])
+
+    def by_relation(self) -> pd.DataFrame:
+        """Over the edges that a sample of queries follows."""
+        triples, kinds = self.data.of_targets(self.data.splits.train), len(self.data.relations)
+        heads, relations, tails = np.random.default_rng(0).choice(triples, _SAMPLED_QUERIES // 2).T
+        hops = self.predictor.hops(np.append(heads, tails), np.append(relations, relations + kinds))
+        edges = [
+            (layer.relations, layer.shares, np.bincount(layer.targets)[layer.targets]) for layer in map(Layer.of, hops)
+        ]
+        names = self.data.relations.labels_at(np.arange(kinds))
+        return _by_relation(names, *map(np.concatenate, zip(*edges, strict=True)))
+
+    def _named_step(self, step: Step) -> dict[str, Any]:
+        is_inverse, relation = divmod(step.relation, len(self.data.relations))
+        before, after = (_named(self.data.entities, node) for node in (step.source, step.target))
+        return _step(before, _named(self.data.relations, relation), after, not is_inverse, step.share)
+
+
+def _named(vocabulary: Vocabulary, index: int) -> Named:
     return vocabulary.ids_at(np.array([index]))[0], vocabulary.labels_at(np.array([index]))[0]
+
+
+def _step(before: Named, relation: Named, after: Named, forward: bool, weight: float) -> dict[str, Any]:
+    ids = {"from": before[0], "relation": relation[0], "to": after[0]}
+    names = {"from_name": before[1], "relation_name": relation[1], "to_name": after[1]}
+    return ids | names | {"forward": forward, "weight": float(weight)}
+
+
+def _table(paths: list[tuple[float, list[dict[str, Any]]]]) -> pd.DataFrame:
+    import pandas as pd
+
+    columns = {"rank": range(1, len(paths) + 1), "weight": [weight for weight, _ in paths]}
+    return pd.DataFrame(columns | {"path": [_as_text(steps) for _, steps in paths], "steps": [s for _, s in paths]})
+
+
+def _by_relation(names: list[str], relations: np.ndarray, weights: np.ndarray, degrees: np.ndarray) -> pd.DataFrame:
+    """`degrees` has, for each edge, the number of edges into its target."""
+    import pandas as pd
+
+    present, kinds, edges = np.unique(relations, return_inverse=True, return_counts=True)
+    attention = np.bincount(kinds, weights)
+    table = {
+        "relation": [names[relation] for relation in present % len(names)],
+        "direction": np.where(present < len(names), "forward", "inverse"),
+        "edges": edges,
+        "mean_attention": attention / edges,
+        "lift": attention / np.bincount(kinds, 1 / degrees),
+    }
+    return pd.DataFrame(table).sort_values("edges", ascending=False, kind="stable", ignore_index=True)
 
 
 def _as_text(steps: list[dict[str, Any]]) -> str:

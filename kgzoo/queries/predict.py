@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kgzoo.data.dataset import TripleData
+from kgzoo.data.entity_types import TypeRules
 from kgzoo.data.known import Known
 from kgzoo.errors import KgzooError
 from kgzoo.predictors.base import PARTS, to_numpy
-from kgzoo.predictors.ranking import top_k
+from kgzoo.predictors.ranking import Ranked, top_k
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,17 +37,51 @@ class Predictions:
         missing = 3 - sum(given)
         query = np.concatenate([self.vocabularies[part].indices([triple[part]]) for part in given])[None]
         allowed = None if candidates is None else np.unique(self.vocabularies[missing].indices(candidates))
-        left_out = self._self_loops(query[0], missing)
-        if exclude_known:
-            left_out = np.concatenate([left_out, self._answers(missing).lookup(self._keys(query))[1]])
-        scores = to_numpy(self.predictor().score(PARTS[missing], *query.T))
-        ranked = top_k([scores], k, (np.zeros_like(left_out), left_out), allowed)
+        left_out = self._left_out(query, missing, exclude_known)
+        ranked = self._among_leaders(query, missing, k, left_out) if allowed is None else None
+        if ranked is None:
+            scores = to_numpy(self.predictor().score(PARTS[missing], *query.T))
+            allowed = self._fitting(query, missing) if allowed is None else allowed
+            ranked = top_k([scores], k, (np.zeros_like(left_out), left_out), allowed)
         columns = list(query.repeat(len(ranked.answers), 0).T)
         columns.insert(missing, ranked.answers)
         parts = list(zip(PARTS, self.vocabularies, columns, strict=True))
         ids: dict[str, Any] = {part: vocabulary.ids_at(rows) for part, vocabulary, rows in parts}
         names = {f"{part}_name": names.labels_at(rows) for part, names, rows in parts if names.names is not None}
         return pd.DataFrame(ids | {"rank": ranked.ranks, "score": ranked.scores} | names, copy=False)
+
+    def standing(self, triple: np.ndarray, missing: int, predictor: Any) -> tuple[float, int]:
+        """A triple's score and rank as an answer for its `missing` part, among those that `table` would list."""
+        query, answer = np.delete(triple, missing)[None], triple[missing]
+        scores = to_numpy(predictor.score(PARTS[missing], *query.T))[0]
+        is_ahead = (scores > scores[answer]) | ((scores == scores[answer]) & (np.arange(len(scores)) < answer))
+        is_ahead[self._left_out(query, missing, True)] = False
+        fitting = self._fitting(query, missing)
+        return float(scores[answer]), 1 + int((is_ahead if fitting is None else is_ahead[fitting]).sum())
+
+    def _among_leaders(self, query: np.ndarray, missing: int, k: int, left_out: np.ndarray) -> Ranked | None:
+        """The best `k`, if the predictor can name enough of them without scoring all."""
+        if (leaders := self.predictor().leaders(PARTS[missing], *query.T)) is None:
+            return None
+        columns, scores = map(to_numpy, leaders)
+        keep = ~np.isin(columns, left_out)
+        if self._rules is not None:
+            keep &= self._rules.fits(PARTS[missing], query[:, 0], query[:, 1], columns)[0]
+        if keep.sum() < k:
+            return None
+        ranked = top_k([scores[:, keep]], k)
+        return ranked._replace(answers=columns[keep][ranked.answers])
+
+    def _left_out(self, query: np.ndarray, missing: int, exclude_known: bool) -> np.ndarray:
+        loops = self._self_loops(query[0], missing)
+        return np.concatenate([loops, self._answers(missing).lookup(self._keys(query))[1]]) if exclude_known else loops
+
+    def _fitting(self, query: np.ndarray, missing: int) -> np.ndarray | None:
+        return None if self._rules is None else np.flatnonzero(self._rules.fits(PARTS[missing], *query.T))
+
+    @cached_property
+    def _rules(self) -> TypeRules | None:
+        return TypeRules.of(self.data)
 
     def _self_loops(self, query: np.ndarray, missing: int) -> np.ndarray:
         """The answers that would join an entity to itself, under a relation that never does so."""

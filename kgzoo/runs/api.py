@@ -43,7 +43,8 @@ def fit(
     With several processes, only the first one returns a run. The others return `None`.
 
     Args:
-        model: A model's name, its class, or a new instance, which then gets the trained weights.
+        model: A model's name, its class, or a new instance, which then gets the trained weights. By default, the
+            one that the data asks for.
         data: A catalogue name, a folder, a file, a DataFrame, or a dict of DataFrames by table name.
         data_options: The `--data.*` flags.
         trainer: The `--trainer.*` flags. Callbacks, loggers and strategies may be objects.
@@ -73,8 +74,9 @@ def fit(
         "data": options,
         "trainer": ({"enable_progress_bar": False} if quiet else {}) | (trainer or {}),
     }
-    parsed = FitConfig(flags, {name: value for name, value in overrides.items() if value not in (None, {})})
-    job = Fit(parsed, (lambda _note: None) if quiet else say, None if by_name else data, given)
+    source = None if by_name else data
+    parsed = FitConfig(flags, {name: value for name, value in overrides.items() if value not in (None, {})}, source)
+    job = Fit(parsed, (lambda _note: None) if quiet else say, source, given)
     with without_lightning_chatter() if quiet else nullcontext():
         return job()  # type: ignore[return-value]
 

@@ -15,10 +15,10 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 
 from kgzoo import models
-from kgzoo.data.loading import catalogue_entry
+from kgzoo.data.loading import catalogue_entry, task_of
 from kgzoo.data.options import TABLES, DataOptions
 from kgzoo.errors import KgzooError, unknown_name
-from kgzoo.models import MODELS
+from kgzoo.models import DEFAULT_MODELS, MODELS
 from kgzoo.recipes import recipe_path
 from kgzoo.runs.folder import CONFIG, RunFolder
 from kgzoo.training.model import Model
@@ -38,8 +38,9 @@ _PER_INVOCATION = ("config", "recipe", "resume", "out")
 class FitConfig(LightningCLI):
     """Parses, and instantiates on request. Later sources win: a resumed run, a recipe, files, flags, `overrides`."""
 
-    def __init__(self, flags: list[str], overrides: dict[str, Any] | None = None) -> None:
-        self._overrides = overrides
+    def __init__(self, flags: list[str], overrides: dict[str, Any] | None = None, source: Any = None) -> None:
+        """`source` is data in memory, which replaces the one that the flags name."""
+        self._overrides, self._source = overrides, source
         self.notes: list[str] = []
         _import_models_for(flags)
         super().__init__(
@@ -84,7 +85,7 @@ class FitConfig(LightningCLI):
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         try:
-            self.config = parser.parse_args(_with_files_first(args))
+            self.config = parser.parse_args(_with_files_first([*self._default_model(parser, args), *args]))
             if self._overrides:
                 self.config = parser.parse_object(self._overrides, self.config)
         except argparse.ArgumentError as error:
@@ -92,8 +93,23 @@ class FitConfig(LightningCLI):
         for key in ("resume", "recipe"):
             if self.config[key] and f"--{key}" not in dict(paired(args)):
                 raise KgzooError(f"`{key}` stands for a whole file of settings, so give it as the flag --{key}.")
-        if self.config.model is None:
-            raise KgzooError(f"Name a model with --model, or a recipe with --recipe. Models: {', '.join(MODELS)}.")
+
+    def _default_model(self, parser: LightningArgumentParser, flags: list[str]) -> list[str]:
+        """The flag for the model that the data asks for, unless something names one."""
+        given = list(paired(flags))
+        if dict(given).keys() & {"--model", "--model.class_path", "--model.help", "--recipe", "--resume"}:
+            return []
+        others = [
+            flag if value is None else f"{flag}={value}" for flag, value in given if not flag.startswith("--model.")
+        ]
+        config = parser.parse_args(_with_files_first(others))
+        if config.model is not None or config.resume or config.recipe:
+            return []
+        options = {**config.data, **(self._overrides or {}).get("data", {})}
+        source = options.pop("source")
+        name = DEFAULT_MODELS[task_of(source if self._source is None else self._source, **options)]
+        self.notes.append(f"No model is named, so {name} is trained, the default for this data.")
+        return [f"--model={name}"]
 
     def _set_seed(self) -> None:
         """Settle the seed, which `Fit` applies. `true` and `false` draw one, and the saved config then holds it."""

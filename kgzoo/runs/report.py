@@ -18,8 +18,8 @@ from kgzoo.tracking.page import bare_page, report_page
 class Report:
     """Written twice. The first page needs no query, so it is in place before the run counts as finished."""
 
-    def __init__(self, folder: RunFolder, say: Callable[[str], None]) -> None:
-        self.folder, self.say = folder, say
+    def __init__(self, folder: RunFolder, say: Callable[[str], None], name: str | None = None) -> None:
+        self.folder, self.say, self.name = folder, say, name or folder.path.resolve().name
         self.faults: list[str] = []
 
     def held_out_details(self, model: Any, first: Any, evaluations: dict[HeldOut, Evaluation]) -> dict[str, Any]:
@@ -38,7 +38,7 @@ class Report:
     def write_figures(self, about: dict[str, Any]) -> None:
         """The page without the parts that ask the model. `about` is what the run is sealed with."""
         self.content = Content(
-            name=self.folder.path.resolve().name,
+            name=self.name,
             model=about["model"],
             task=about["task"],
             refit=about["refit"],

@@ -8,24 +8,28 @@ from functools import cached_property
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 from safetensors.numpy import load as load_arrays
 
+from kgzoo.checks import require_choice
 from kgzoo.data import storage
 from kgzoo.errors import KgzooError
 from kgzoo.files import write_text
 from kgzoo.predictors.saved import KINDS, load_predictor
-from kgzoo.queries.explain import Explanations
+from kgzoo.queries.explain import Explanations, QueryExplanations
 from kgzoo.queries.export import export
 from kgzoo.queries.predict import Predictions
 from kgzoo.queries.recommend import Recommendations
 from kgzoo.runs.folder import ATTENTION, DETAILS, METRICS, RunFolder
+from kgzoo.text import say
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Ids = str | int | Iterable[str | int]
+Side = Literal["head", "tail"]
 _QUERY_OF = {"recommendation": "recommend", "link": "predict"}
 
 
@@ -82,18 +86,46 @@ class Run:
         """What answers the queries: the saved predictor, or if its kind is not saved, the model's."""
         return self._saved_predictor or self.model.predictor
 
-    def test(self) -> dict[str, float]:
-        """Evaluate on the test split again. A refitted run returns the figures of its held-out fit."""
+    def test(self, data: Any = None, *, quiet: bool = False, **options: Any) -> dict[str, float]:
+        """Evaluate on the test split again. A refitted run returns the figures of its held-out fit.
+
+        Args:
+            data: Another graph with the same relations, as `kgzoo.fit` takes it. Its test split is then predicted from
+                its own training triples.
+            quiet: Print no notes about that data.
+            **options: The `--data.*` flags.
+        """
+        if data is not None or options:
+            return import_module("kgzoo.runs.other_data").test_on(self, data, options, _silent if quiet else say)
         figures = {}
-        if self.folder.manifest["refit"]:
+        if self.keeps_its_figures:
             figures = {name: value for name, value in self.metrics.items() if name.startswith("test/")}
-        elif len(self.data.splits.test):
+        elif self._has_test_rows:
             if self.details.get("tested_later"):
                 self.model.evaluator.f1_threshold = self.details["f1_threshold"]
             figures = {f"test/{name}": value for name, value in self.model.evaluate("test").items()}
         if not figures:
             raise KgzooError(f"This run's data has no test split. Its validation figures are in {self.path / METRICS}.")
         return figures
+
+    @property
+    def keeps_its_figures(self) -> bool:
+        """Whether it has learned from the rows that its figures are about, and an update has brought no others."""
+        return self.folder.manifest["refit"] and not (self.metrics.get("updated") and self._has_test_rows)
+
+    def update(
+        self, data: Any = None, out: str | PathLike | None = None, *, quiet: bool = False, **options: Any
+    ) -> Run:
+        """A new run that also knows these triples and their entities. Nothing is trained, and this run stays as it is.
+
+        Args:
+            data: More triples, as `kgzoo.fit` takes them.
+            out: The run folder to make. By default a new one beside this.
+            quiet: Print no notes.
+            **options: The `--data.*` flags.
+        """
+        folder = Path(out) if out else RunFolder.new_under(self.path.parent, self.model_name.lower()).path
+        return import_module("kgzoo.runs.other_data").update(self, data, options, folder, _silent if quiet else say)
 
     def recommend(
         self,
@@ -148,12 +180,16 @@ class Run:
         relation: str | None = None,
         tail: str | None = None,
         k: int = 3,
+        side: Side = "tail",
         picture: str | PathLike | None = None,
     ) -> pd.DataFrame:
         """The strongest attention paths from a user to an item, or from a head to a tail.
 
         One row a path: rank, weight, path (as text) and steps (as data). It is empty if no path joins the two within
         the model's layers. `picture` is an SVG file to draw them in.
+
+        A triple's table also has its score and triple_rank, as the answer for the missing `side`. Its `attrs` hold
+        those two even when it is empty.
         """
         ends, others = (
             ((user, item), (head, relation, tail)) if self.task == "recommendation" else ((head, tail), (user, item))
@@ -163,9 +199,11 @@ class Run:
             raise KgzooError(f"To explain a {self.model_name} run, give {wanted}.")
         if picture is not None and Path(picture).suffix.lower() != ".svg":
             raise KgzooError(f"The picture is an SVG file, so its name must end in .svg, unlike {picture}.")
-        if relation is not None:
-            self.data.relations.indices([relation])
-        table = self._explanations.between(*ends, _length(k))
+        require_choice(Side, side=side)
+        if relation is None:
+            table = self._between(*ends, _length(k))
+        else:
+            table = self._explain_triple(head, relation, tail, side, _length(k))
         if picture is not None:
             from kgzoo.tracking.picture import paths_svg
 
@@ -174,11 +212,11 @@ class Run:
 
     @property
     def can_explain(self) -> bool:
-        return self._attention is not None
+        return self._walks or self._attention is not None
 
     def attention_by_relation(self) -> pd.DataFrame:
         """For each relation and direction: its edges, their mean attention, and its lift over an equal share."""
-        return self._explanations.by_relation()
+        return (QueryExplanations(self.data, self.predictor) if self._walks else self._explanations).by_relation()
 
     def export(self, to: str | PathLike) -> str:
         """Write the embeddings and their names into a folder. Returns a sentence on how they give the scores."""
@@ -187,6 +225,36 @@ class Run:
     def require_task(self, task: str) -> None:
         if task != self.task:
             raise KgzooError(f"A {self.model_name} run answers `{_QUERY_OF[self.task]}`, not `{_QUERY_OF[task]}`.")
+
+    @property
+    def _has_test_rows(self) -> bool:
+        rows = self.data.splits.test
+        return bool(len(self.data.of_targets(rows) if self.task == "link" else rows))
+
+    @property
+    def _walks(self) -> bool:
+        """Whether its paths depend on the query."""
+        return self.task == "link" and hasattr(self.predictor, "hops")
+
+    def _between(self, start: Any, end: Any, k: int) -> pd.DataFrame:
+        if self._walks:
+            raise KgzooError(f"A {self.model_name} follows other paths for each relation, so give the relation too.")
+        return self._explanations.between(start, end, k)
+
+    def _explain_triple(self, head: Any, relation: Any, tail: Any, side: Side, k: int) -> pd.DataFrame:
+        triple = np.insert(self.data.entities.indices([head, tail]), 1, self.data.relations.indices([relation]))
+        predictor, missing = self.predictor, 2 if side == "tail" else 0
+        if self._walks:  # A known triple's own edge would explain nothing.
+            predictor = predictor.without(*triple.tolist())
+            table = QueryExplanations(self.data, predictor).of_triple(triple, missing, k)
+        else:
+            table = self._explanations.between(head, tail, k)
+        standing = dict(
+            zip(("score", "triple_rank"), self._predictions.standing(triple, missing, predictor), strict=True)
+        )
+        table = table.assign(**standing)
+        table.attrs.update(standing)
+        return table
 
     @cached_property
     def _saved_predictor(self) -> Any:
@@ -218,12 +286,16 @@ class Run:
     @cached_property
     def _explanations(self) -> Explanations:
         if self._attention is None:
-            model = "KGAT, with its layers and interactions" if self.task == "recommendation" else "KBGAT with layers"
+            model = "KGAT, with its layers and interactions" if self.task == "recommendation" else "PathPredictor"
             raise KgzooError(f"This {self.model_name} model has no attention paths to show. Fit {model}.")
         return Explanations(self.data, self._attention)
 
     def __repr__(self) -> str:
         return f"Run({self.model_name}, {str(self.path)!r})"
+
+
+def _silent(_note: str) -> None:
+    pass
 
 
 def _listed(ids: Ids | None) -> list[Any] | None:

@@ -24,6 +24,7 @@ def samples_of(run: Any) -> list[Sample]:
     known, wanted = (rows[(rows < sizes).all(1)] for rows in (earlier, held_out))
     pool = wanted if len(wanted) else known
     if run.task == "link":
+        pool = run.data.of_targets(pool)
         pool = np.random.default_rng(0).permutation(pool)
         first_of_relation = np.sort(np.unique(pool[:, 1], return_index=True)[1])
         queries = pool[first_of_relation[:_SAMPLES], :2]

@@ -153,7 +153,10 @@ class Fit:
             self._train(first, self.tracker)
             schedule = first.schedule
             results = {"epochs": schedule.best_epochs, "batches": schedule.best_batches, "weights": first.state_dict()}
-            details = {"monitor": first.monitor, "notes": first.data.notes, "history": schedule.history}
+            notes = first.describe_choices()
+            for note in notes if self.is_first else ():
+                self.say(note)
+            details = {"monitor": first.monitor, "notes": first.data.notes + notes, "history": schedule.history}
             self.progress["results"] = results | {"figures": {}, "details": details}
             self._measure(first, first, ("valid",) if tests_later else ("valid", "test"))
         model, results = first, self.progress["results"]

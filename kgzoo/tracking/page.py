@@ -61,6 +61,8 @@ def _headline_names(content: Content) -> list[str]:
     # Rows with unseen ids count as wrong in `auc`, and a cut by date has many.
     auc = "seen_auc" if any(key.endswith("/seen_auc") for key in content.metrics) else "auc"
     usual = [f"ndcg@{cutoffs[-1]}", f"recall@{cutoffs[-1]}", auc] if cutoffs else ["hits@1", "hits@10"]
+    if any(key.endswith("/auroc") for key in content.metrics):
+        usual[0] = "auroc"
     return list(dict.fromkeys([content.details["monitor"], *usual]))[:3]
 
 

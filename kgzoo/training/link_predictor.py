@@ -1,30 +1,23 @@
-"""The base class of link predictors."""
+"""The base class of link predictors that score vectors."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
-import pandas as pd
-import torch
 from torch import Tensor
 
-from kgzoo.checks import require_choice, require_positive, require_share
-from kgzoo.data.dataset import TripleData
-from kgzoo.evaluation.links import LinkEvaluator
+from kgzoo.checks import require_positive, require_share
 from kgzoo.nn.networks import Graph, Table
 from kgzoo.nn.networks.embeddings import EmbeddingNetwork
 from kgzoo.nn.networks.tables import Kind
 from kgzoo.nn.triple_scorer import TripleScorer
-from kgzoo.predictors.base import Array, Part, TriplePredictor
+from kgzoo.predictors.base import TriplePredictor
 from kgzoo.predictors.embeddings import EmbeddingPredictor
-from kgzoo.queries.predict import Predictions
 from kgzoo.training.link import LinkRanking, LinkSettings
-from kgzoo.training.model import Model
+from kgzoo.training.link_model import LinkModel
 from kgzoo.training.stage import Network, Stage
 
-Side = Literal["head", "tail"]
 
-
-class LinkPredictor(Model):
+class LinkPredictor(LinkModel):
     """Scores triples by the vectors of their parts. A subclass gives `score`, or a scorer in `make_scorer`.
 
     Args:
@@ -32,8 +25,6 @@ class LinkPredictor(Model):
         dropout: Share of the coordinates to ignore for each training query.
     """
 
-    kind = "link"
-    monitor = "mrr"
     length: float | None = None
     """The length that entity vectors are scaled to. With None they keep their own."""
 
@@ -70,13 +61,6 @@ class LinkPredictor(Model):
             Table(graph, *kinds, width=width, std=relations / width**0.5),
         )
 
-    def graph_of(self, data: TripleData) -> Graph:
-        triples = torch.tensor(data.splits.train)
-        return Graph(triples=triples, num_entities=len(data.entities), num_relations=len(data.relations))
-
-    def make_evaluator(self, data: TripleData) -> LinkEvaluator:
-        return LinkEvaluator(data)
-
     def stages(self) -> list[Stage]:
         return [Stage.of(LinkRanking(self.settings), self.settings)]
 
@@ -94,26 +78,6 @@ class LinkPredictor(Model):
         tables = entities.detach().clone(), relations.detach().clone()
         return EmbeddingPredictor(*tables, self.snapshot(scorer), graph.num_relations)
 
-    def score_entities(self, anchors: Tensor, relations: Tensor, side: Side) -> Tensor:
-        """A new [queries, entities] tensor for the missing `side`. Override it to change what is served."""
-        require_choice(Side, side=side)
-        return super().predictor.score(side, *((anchors, relations) if side == "tail" else (relations, anchors)))
-
-    def score_relations(self, heads: Tensor, tails: Tensor) -> Tensor:
-        """A new [queries, relations] tensor. Override it to change what is served."""
-        return super().predictor.score("relation", heads, tails)
-
-    @property
-    def predictor(self) -> TriplePredictor:
-        own = super().predictor
-        is_plain = not self.overrides(LinkPredictor, "score_entities", "score_relations")
-        return own if is_plain else self.keep("overridden", lambda: _Overridden(self.detached(), own))
-
-    def predict_step(self, triples: list[tuple[Any, Any, Any]], *_: Any) -> pd.DataFrame:
-        """The tables of `Run.predict` for a batch of (head, relation, tail) ids, of which one in each is None."""
-        queries = self.keep("queries", lambda: Predictions(self.data, lambda: self.predictor))
-        return pd.concat(map(queries.table, triples), ignore_index=True)
-
 
 class _ScoreMethod(TripleScorer):
     def __init__(self, channels: int, dropout: float, method: Callable[[Tensor, Tensor, Tensor], Tensor]) -> None:
@@ -122,15 +86,3 @@ class _ScoreMethod(TripleScorer):
 
     def score(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
         return self.method(head, relation, tail)
-
-
-class _Overridden(TriplePredictor):
-    def __init__(self, model: LinkPredictor, own: TriplePredictor) -> None:
-        self.model, self.device, self.embeddings = model, model.device, own.embeddings  # type: ignore[method-assign]
-
-    @torch.no_grad()
-    def score(self, part: Part, first: Array, second: Array) -> Tensor:
-        first, second = (torch.as_tensor(indices, device=self.device) for indices in (first, second))
-        if part == "relation":
-            return self.model.score_relations(first, second)
-        return self.model.score_entities(*((first, second) if part == "tail" else (second, first)), part)

@@ -94,6 +94,10 @@ class Model(LightningModule):
     def adopt_choices(self, held_out: Any) -> None:
         """Before a refit, which has no validation data, take over what validation chose for the model `held_out`."""
 
+    def describe_choices(self) -> list[str]:
+        """Notes on what the model has chosen for its data, for the log and the report."""
+        return []
+
     def attention(self) -> dict[str, np.ndarray] | None:
         """What `attention_arrays` makes of each edge's attention, or None if the model has none to explain with."""
         return None

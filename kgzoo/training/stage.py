@@ -18,10 +18,10 @@ Network = Callable[[Any, Any], Any]
 class Objective(Protocol):
     """What a network is trained for. It holds settings only, and keeps what it derives from a graph with that graph."""
 
-    def batches(self, graph: Any, generator: torch.Generator) -> Sequence[Tensor]:
-        """One epoch, as positions of training rows. It is the same in all processes."""
+    def batches(self, graph: Any, generator: torch.Generator) -> Sequence[Any]:
+        """One epoch, usually as positions of training rows. It is the same in all processes."""
 
-    def loss(self, network: Network, graph: Any, rows: Tensor, processes: Processes = ALONE) -> Losses:
+    def loss(self, network: Network, graph: Any, rows: Any, processes: Processes = ALONE) -> Losses:
         """The loss of this process's share of a batch."""
 
 

@@ -147,7 +147,7 @@ def test_flags_override_a_recipe_on_either_side(capsys):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("fit --data.source demo-films", "Name a model"),
+        ("fit", "There is no data to read"),
         ("fit --model KGAT", "--data.source"),
         ("fit --model KGTA --data.source demo-films", "Nearest: 'KGAT'"),
         ("fit --model KGAT --data.source demo-flims", "demo-films"),

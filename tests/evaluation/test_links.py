@@ -1,5 +1,7 @@
 """The evaluation protocol, on predictors whose scores are a table."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -7,12 +9,14 @@ from hypothesis import given, strategies as st
 from pykeen.evaluation import RankBasedEvaluator
 from pykeen.models import FixedModel
 from pykeen.triples import KGInfo
+from sklearn.metrics import average_precision_score, roc_auc_score
 
 from kgzoo.data.dataset import Splits, TripleData
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.evaluation.links import LinkEvaluator
 from kgzoo.ops import chunks
 from kgzoo.predictors.base import PARTS, TriplePredictor
+from kgzoo.queries.predict import Predictions
 
 
 class Table(TriplePredictor):
@@ -101,3 +105,44 @@ def test_the_whole_protocol_matches_pykeen():
     for side, prefix in (("both", ""), ("head", "head_"), ("tail", "tail_")):
         for name in ("mrr", "mean_rank", "hits@1", "hits@3", "hits@10"):
             assert figures[prefix + name] == pytest.approx(results.get_metric(f"{side}.realistic.{name}"))
+
+
+def changed(model, **fields):
+    model.data = replace(model.data, **fields)
+    model.evaluator = LinkEvaluator(model.data)
+    return model
+
+
+def test_only_the_types_that_a_relation_has_in_train_are_ranked():
+    """Entities 0 to 2 are drugs, 3 and 4 diseases, and 5 has no type. Lower numbers score higher."""
+    scores = -torch.arange(6.0).view(6, 1, 1) - torch.arange(2.0).view(2, 1) - torch.arange(6.0)
+    model = Table(scores, [(0, 1, 3), (0, 0, 1)], [(1, 1, 4), (2, 1, 5), (1, 1, 2)], [])
+    changed(model, types=Vocabulary("type", ["drug", "disease"]), entity_types=np.array([0, 0, 0, 1, 1, -1]))
+    ranks = {part: model.evaluator.ranks(model, "valid", part, model.data.splits.valid).tolist() for part in PARTS}
+    assert ranks == {"tail": [2, 3, np.inf], "head": [2, 3, 2], "relation": [1, 2, np.inf]}
+    assert Predictions(model.data, lambda: model).table(("e2", "r1", None), exclude_known=False)["tail"].tolist() == [
+        "e3",
+        "e4",
+        "e5",
+    ]
+
+
+def test_figures_and_stopping_are_about_the_target_relations_alone():
+    model = random_model(0)
+    groups = {group["group"]: group for group in model.breakdown("valid")}
+    changed(model, target_relations=[1])
+    assert model.evaluate("valid")["mrr"] == groups["r1"]["mrr"] != groups["r0"]["mrr"]
+    assert model.evaluator.monitored(model) == pytest.approx(groups["r1"]["mrr"])
+    assert model.breakdown("valid") == [groups["r1"]]
+
+
+@given(seed=st.integers(0, 1000))
+def test_false_triples_give_the_auroc_and_average_precision_of_scikit_learn(seed):
+    model = random_model(seed)
+    assert "auroc" not in model.evaluate("test")
+    true, false = model.data.splits.test, np.random.default_rng(seed).integers([6, 0, 0], [70, 3, 70], (40, 3))
+    figures = changed(model, negatives=Splits(false[:0], false[:0], false)).evaluate("test")
+    labels, scores = np.arange(55) < 15, model.scores[tuple(np.concatenate([true, false]).T)]
+    assert figures["auroc"] == pytest.approx(roc_auc_score(labels, scores))
+    assert figures["average_precision"] == pytest.approx(average_precision_score(labels, scores))
+    assert all("auroc" in group for group in model.breakdown("test"))

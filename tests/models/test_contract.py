@@ -30,6 +30,7 @@ SETTINGS = {
     "FM": SMALL,
     "NGCF": SMALL | {"layers": [16]},
     "RippleNet": SMALL | {"memories": 64, "batch_size": 64},
+    "PathPredictor": {"epochs": 10, "embedding_width": 32, "embedding_training": {"lr": 0.05}},
     "DistMult": {"width": 32, "epochs": 30, "lr": 0.05},
     "RotatE": {"width": 32, "epochs": 30, "lr": 0.05},
     "KBGAT": {"width": 32, "epochs": 30, "lr": 0.05},

@@ -20,6 +20,7 @@ SCORING_KERNELS = {
     "KGAT": ["bi_interaction", "transr_attention"],
     "KGCN": ["mixture"],
     "KBGAT": ["convkb_walk"],
+    "PathPredictor": ["frontier", "node_update", "path_messages", "row_products"],
     "TransE": ["convkb_walk"],
 }
 
@@ -88,7 +89,7 @@ def test_a_step_reads_only_sizes_back_to_the_host(name, device, demos):
     batch = first_batch(model)
     with portable(), Watch():
         sum(model.loss(batch).values()).backward()
-        batch[:1].tolist()  # Shows that the watch sees reads.
+        torch.arange(1).tolist()  # Shows that the watch sees reads.
     assert 0 < max(read) <= 2 * len(model.data.relations) + 2
 
 

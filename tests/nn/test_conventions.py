@@ -16,7 +16,7 @@ from torch_geometric.typing import WITH_TORCH_SPARSE, SparseTensor
 
 import kgzoo.nn
 from kgzoo.errors import KgzooError
-from kgzoo.nn import KBGATConv, KGATConv, KGCNConv, PreparedGraph
+from kgzoo.nn import KBGATConv, KGATConv, KGCNConv, PathConv, PreparedGraph
 from tests.graphs import AWKWARD, NODES, RELATIONS, as_tensors, assert_same_values_and_gradients
 
 WIDTH = 4
@@ -25,6 +25,7 @@ LAYERS = {
     KGATConv: ({"num_relations": RELATIONS}, []),
     KGCNConv: ({"num_relations": RELATIONS, "activation": "tanh"}, [(WIDTH,)]),
     KBGATConv: ({"relation_channels": 5, "heads": 2, "concat": False}, [(RELATIONS, 5)]),
+    PathConv: ({"num_relations": RELATIONS}, [(WIDTH,)]),
 }
 EDGE_INDEX, EDGE_TYPE = (part.contiguous() for part in as_tensors(AWKWARD["ordinary"] + AWKWARD["parallel"]))
 REGRESSION = {"mode": "regression", "task_level": "node", "return_type": "raw"}

@@ -9,7 +9,17 @@ from torch.nn.functional import embedding
 
 import kgzoo.ops
 from kgzoo.errors import KgzooError
-from kgzoo.nn import ComplExScorer, ConvKB, KGATConv, KGCNConv, PreparedGraph, RelationSummary, TransR
+from kgzoo.nn import (
+    ComplExScorer,
+    ConvKB,
+    Frontier,
+    KGATConv,
+    KGCNConv,
+    PathConv,
+    PreparedGraph,
+    RelationSummary,
+    TransR,
+)
 from kgzoo.nn.propagation import propagate_to
 from kgzoo.nn.user_hops import propagate_labels
 from kgzoo.ops import Adjacency, dispatch, edge_dot
@@ -35,6 +45,12 @@ def label_walk(x, graph):
     return propagate_labels(graph, chosen, x[:4, :2], 0 * ROWS[:4], ROWS[:4], hops=2, neighbours=3)
 
 
+def path_conv(x, graph):
+    conv, x = PathConv((32, 16), 16, 2), x.repeat(1, 2)
+    hop = conv.follow(x, Frontier.start(graph, ROWS), x[:, :16])
+    return conv((x, x[hop.frontier.nodes, :16]), hop, query=x[:, :16])
+
+
 # A call that reaches each kernel. Where a kernel samples, its call leaves the draws no choice.
 CALLS = {
     "adam": adam,
@@ -46,6 +62,7 @@ CALLS = {
     "convkb_sample": lambda x, _: ConvKB(16).softmax_loss("tail", x, x, x[:2], ROWS % 2),
     "convkb_walk": torch.no_grad()(lambda x, _: ConvKB(16).score_all("tail", x, x, x)),
     "edge_dot": lambda x, graph: edge_dot(graph.adjacency, x, x),
+    **dict.fromkeys(["frontier", "node_update", "path_messages", "row_products"], path_conv),
     "label_walk": label_walk,
     "mixture": lambda x, graph: RelationSummary(KGCNConv(16, 16, 2, activation="tanh"), x, graph).all_scores(x),
     "softmax_loss": lambda x, _: softmax_loss(x, x.flip(0), NOTHING, ROWS, x[:, 0], x[:, 1]),

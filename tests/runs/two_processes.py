@@ -12,6 +12,7 @@ from kgzoo.data.loading import load
 from tests.graphs import clubs
 
 SETTINGS = {"KGAT": {"warm_start_epochs": 1}, "KBGAT": {"transe_epochs": 1, "encoder_epochs": 1, "width": 16}}
+SETTINGS["PathPredictor"] = {"queries": 256, "embedding_training": {"epochs": 1}}
 sources = {"recommendation": load(clubs(), task="recommendation"), "link": load("demo-graph")}
 results = {}
 for name, (_, task, _) in models.MODELS.items():

@@ -65,22 +65,27 @@ class Plan:
         untested = f" A run will have no {empty} figures." if empty else ""
         return f"Split {method}: {', '.join(sizes)} {noun}s.{untested}"
 
-    def hold_out_rows(self, order: np.ndarray, covered: Sequence[np.ndarray], groups: np.ndarray) -> np.ndarray:
+    def hold_out_rows(
+        self, order: np.ndarray, covered: Sequence[np.ndarray], groups: np.ndarray, counted: np.ndarray | None = None
+    ) -> np.ndarray:
         """Hold out the last rows in `order`, keeping in train a row for each id in each array of `covered`.
 
-        The rows of one of the `groups` stay together, and must follow each other in `order`.
+        The rows of one of the `groups` stay together, and must follow each other in `order`. The shares are those of
+        the `counted` rows, by default all.
         """
+        counted = np.ones(len(order), bool) if counted is None else counted
         needed = np.zeros(len(order), bool)
         for ids in covered:
             shuffled = ids[order].reshape(len(order), -1)
             needed[groups[order[is_first(shuffled.ravel()).reshape(shuffled.shape).any(axis=1)]]] = True
         spare = order[~needed[groups[order]]][::-1]
-        valid, test = (max(round(len(order) * share), share > 0) for share in (self.valid, self.test))
-        if valid + test > len(spare):
-            test = len(spare) * test // (valid + test)
+        valid, test = (max(round(counted.sum() * share), share > 0) for share in (self.valid, self.test))
         bounds = np.append(np.flatnonzero(np.diff(groups[spare], prepend=-1)), len(spare))
-        test = bounds[bounds.searchsorted(test)]
-        end = bounds[bounds.searchsorted(min(test + valid, len(spare)))]
+        before = np.append(0, counted[spare].cumsum())[bounds]
+        if valid + test > before[-1]:
+            test = before[-1] * test // (valid + test)
+        cut = before.searchsorted(test)
+        test, end = bounds[cut], bounds[before.searchsorted(min(before[cut] + valid, before[-1]))]
         parts = np.full(len(order), TRAIN, np.int8)
         parts[spare[:test]] = TEST
         parts[spare[test:end]] = VALID

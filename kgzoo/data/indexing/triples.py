@@ -9,7 +9,8 @@ import pyarrow.compute as pc
 
 from kgzoo.data.dataset import Splits, TripleData
 from kgzoo.data.indexing.lookalikes import note_lookalikes
-from kgzoo.data.indexing.numbering import Numbering, Order, names_for, row_keys, rows_in
+from kgzoo.data.indexing.nodes import read_nodes
+from kgzoo.data.indexing.numbering import Numbering, Order, names_for, positions, row_keys, rows_in
 from kgzoo.data.indexing.splitting import TRAIN, UNUSED_SEED, Plan, as_splits, into_train, note_unseen, without_repeats
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import NO_COLUMN, DataOptions, flag
@@ -19,7 +20,7 @@ from kgzoo.data.tables.columns import Columns, position_of
 from kgzoo.data.tables.headers import closeness
 from kgzoo.data.tables.sheet import TEXT, Column, Sheet, joined
 from kgzoo.data.vocabulary import Vocabulary
-from kgzoo.data.wording import count
+from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
 
 TRIPLE = ["head", "relation", "tail"]
@@ -132,24 +133,33 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
     own = rows["part"] == TRAIN
     if not rows["true"][own].any():
         raise KgzooError(f"No training triple is labelled true. Check the labels, or set {flag('label_column')}.")
+    names, nodes = read_names(source, options), read_nodes(source, entities.ids, options)
+    targets = _target_ids(named_vocabulary("relation", relations.ids, source.relation_names), options)
     if plan.holds_out:
-        rows.loc[own, "part"] = _hold_out_pairs(rows[own], plan, np.random.default_rng(options.split_seed))
-    names = read_names(source, options)
+        chosen = None if targets is None else positions(targets, relations.ids)
+        rows.loc[own, "part"] = _hold_out_pairs(rows[own], plan, np.random.default_rng(options.split_seed), chosen)
 
     def dataset(learned: tuple[str, ...]) -> TripleData:
         """The data with the splits `learned` moved into train. It knows the ids of true triples that start there."""
         known = rows["true"] & (into_train(rows["given"], learned) == TRAIN)
         triples, entity_ids, relation_ids = _known_first(rows, known, entities.ids, relations.ids)
         splits, negatives = as_splits(triples, into_train(rows["part"], learned), rows["true"])
+        types, entity_types = nodes.types_of(entity_ids)
         return TripleData(
-            entities=named_vocabulary("entity", entity_ids, names),
+            entities=named_vocabulary("entity", entity_ids, nodes.names if names is None else names),
             relations=named_vocabulary("relation", relation_ids, source.relation_names),
             splits=splits,
             negatives=negatives,
+            types=types,
+            entity_types=entity_types,
+            target_relations=None if targets is None else positions(targets, relation_ids).tolist(),
+            holds_out_pairs=bool(plan.valid),
         )
 
     data = dataset(())
     data.notes.extend([*notes, plan.describe(METHOD, data.splits, "triple")])
+    if targets is not None:
+        _check_targets(data, targets.to_pylist())
     if data.negatives:
         data.notes.append("False triples: {:,} train, {:,} valid, {:,} test.".format(*map(len, data.negatives)))
     sizes = len(data.entities), len(data.relations), len(data.entities)
@@ -161,13 +171,44 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
     return Reading(data, plan.own_splits, dataset)
 
 
-def _hold_out_pairs(rows: pd.DataFrame, plan: Plan, random: np.random.Generator) -> np.ndarray:
-    """Split whole pairs of entities, since a triple's reverse, inverse or synonym in train would give it away."""
+def _target_ids(relations: Vocabulary, options: DataOptions) -> pa.Array | None:
+    if (given := options.target_relations) is None:
+        return None
+    if not (wanted := given if isinstance(given, list | tuple) else [given]):
+        raise KgzooError(f"{flag('target_relations')} lists no relation. Name some, or leave it out.")
+    return relations.ids.take(np.unique(relations.indices(wanted)))
+
+
+def _check_targets(data: TripleData, ids: list[str]) -> None:
+    assert data.target_relations is not None
+    if unlearned := [id_ for id_, number in zip(ids, data.target_relations, strict=True) if number < 0]:
+        raise KgzooError(f"Train has no true triple of {quote(unlearned)}, so no model could learn it.")
+    sizes = [len(data.of_targets(rows)) for rows in data.splits]
+    for name, size, rows in zip(("valid", "test"), sizes[1:], data.splits[1:], strict=True):
+        if len(rows) and not size:
+            raise KgzooError(
+                f"The {name} split has no triple of {quote(ids)}. Set {flag('split')} to random to hold some out."
+            )
+    data.notes.append("Figures are for {} alone: {:,} train, {:,} valid, {:,} test triples.".format(quote(ids), *sizes))
+
+
+def _hold_out_pairs(
+    rows: pd.DataFrame, plan: Plan, random: np.random.Generator, targets: np.ndarray | None
+) -> np.ndarray:
+    """Split whole pairs of entities, since a triple's reverse, inverse or synonym in train would give it away.
+
+    With `targets`, only the pairs that one of those relations joins are split.
+    """
     pairs, distinct = pd.factorize(row_keys(np.sort(rows[["head", "tail"]], axis=1)))
     rank = np.argsort(random.permutation(len(distinct)))
     # Only a true triple keeps an id in train, so the ids of false ones are blanked here.
     covered = [np.where(rows[["true"]], rows[ids], -1) for ids in (["head", "tail"], ["relation"])]
-    return plan.hold_out_rows(np.argsort(rank[pairs], kind="stable"), covered, pairs)
+    if targets is None:
+        return plan.hold_out_rows(np.argsort(rank[pairs], kind="stable"), covered, pairs)
+    is_target = rows["relation"].isin(targets).to_numpy()
+    rank[np.unique(pairs[is_target])] += len(rank)  # The last rows are held out.
+    order = np.argsort(rank[pairs], kind="stable")
+    return plan.hold_out_rows(order, covered, pairs, counted=is_target)
 
 
 def _known_first(

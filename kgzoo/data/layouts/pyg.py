@@ -41,6 +41,9 @@ def from_graphs(given: object, task: Task | None, options: DataOptions) -> objec
         tables.setdefault("items", pd.DataFrame({"item": _ids(chosen[2], np.arange(graphs.sizes[chosen[2]]))}))
         if len(triples):
             tables.setdefault("triples", triples.drop(columns="split").drop_duplicates())
+    if not chosen and "" not in graphs.sizes:
+        ids = {name: _ids(name, np.arange(size)) for name, size in graphs.sizes.items()}
+        tables.setdefault("nodes", pd.concat(pd.DataFrame({"id": each, "type": name}) for name, each in ids.items()))
     rows, whole = (triples, "triples") if interactions is None else (interactions, "interactions")
     split = rows.pop("split")
     for name, part in rows.groupby(split.replace("", "train" if (split != "").any() else whole)):

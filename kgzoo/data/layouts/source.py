@@ -58,7 +58,7 @@ class Source:
     def _without_skipped_ids(self, columns: Columns, kind: str, options: DataOptions) -> Columns:
         """Skip and count the rows with no user, and those with an id that the options say stands for nothing."""
         skipped = [str(text) for text in options.skip_ids or ()]
-        for role in REQUIRED[kind] if kind != "names" else ():
+        for role in REQUIRED[kind] if kind not in ("names", "nodes") else ():
             for text in dict.fromkeys([""] * (role == "user") + skipped):
                 if not (rows := equal_to(columns.cells(role), text)).any():
                     continue

@@ -14,10 +14,15 @@ from kgzoo.data.tables.values import is_binary, label_shares
 from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
 
-OPTIONAL = {"interactions": ("label", "rating", *EXTRAS), "triples": ("label",), "items": ("item_name",)}
+OPTIONAL = {
+    "interactions": ("label", "rating", *EXTRAS),
+    "triples": ("label",),
+    "items": ("item_name",),
+    "nodes": ("type", "name"),
+}
 ROLE_NAMES = {"named": "entity", "item_id": "id", "item_name": "name", "clock": "time of day"}
 # The other optional roles are told by their cells too.
-BY_HEADER_ALONE = {"interactions": ("label", "rating"), "items": ("item_name",)}
+BY_HEADER_ALONE = {"interactions": ("label", "rating"), "items": ("item_name",), "nodes": ("type", "name")}
 
 
 @dataclass(frozen=True)
@@ -93,7 +98,7 @@ def choose_columns(sheet: Sheet, kind: str, options: DataOptions, asks: bool = T
             continue
         if (position := _by_header(sheet, role, kind, positions, options)) is not None:
             positions[role] = position
-        elif role == "item_id":
+        elif role == "item_id" or (kind, role) == ("nodes", "named"):
             # Settled before the name, as the ids may be titles. A column with no name is a spreadsheet's row numbers.
             positions[role] = next((n for n, name in enumerate(sheet.header or []) if name), 0)
     if sheet.header is None:
@@ -104,6 +109,8 @@ def choose_columns(sheet: Sheet, kind: str, options: DataOptions, asks: bool = T
         # A column that the user or the item needs is not spare, whatever it looks like.
         spare = max(len(free) - (len(required) - len(ids)), 0)
         positions.update(islice(find_extras(sheet, free, wanted, ids).items(), spare))
+    if kind == "nodes" and sheet.header is None:
+        _find_types(sheet, positions, wanted)
     if kind == "triples":
         _find_values(sheet, positions)
         positions |= _find_truth(sheet, positions, asks) if "label" in wanted else {}
@@ -135,6 +142,13 @@ def _find_values(sheet: Sheet, positions: dict[str, int]) -> None:
             positions[role] = named[0]
         if "tail" not in positions or not closeness(header[positions["tail"]], "value"):
             return
+
+
+def _find_types(sheet: Sheet, positions: dict[str, int], wanted: set[str]) -> None:
+    """Without a header: types repeat, and names mostly do not."""
+    for distinct, n in sorted((len(sheet.columns[n].unique()), n) for n in _free(sheet, positions)):
+        if (role := "type" if 2 * distinct <= len(sheet) else "name") in wanted:
+            positions.setdefault(role, n)
 
 
 def _find_truth(sheet: Sheet, positions: dict[str, int], asks: bool) -> dict[str, int]:

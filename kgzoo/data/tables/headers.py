@@ -33,9 +33,10 @@ WORDS = {
     "value": "value val attributevalue propertyvalue",
     "attribute": "attribute property key attr feature relation predicate attributename propertyname field",
     "head": "head h subject subj s source src from headentity entity1 node1 start",
-    "relation": "relation r predicate pred p rel relationship property edge edgetype relationtype type label",
+    "relation": "relation r predicate pred p rel relationship property edge edgetype metaedge relationtype type label",
     "tail": "tail t object obj o target dst dest destination to tailentity entity2 node2 end",
     "entity": "entity node uri iri url freebase mid wikidata qid dbpedia kg",
+    "type": "type kind nodetype entitytype category class metanode nodelabel labels",
     "name": "name title displayname label itemname itemtitle productname producttitle movietitle moviename "
     "booktitle entityname",
 }
@@ -51,6 +52,7 @@ REQUIRED = {
     "links": ("item", "entity"),
     "names": ("named", "name"),
     "items": ("item_id",),
+    "nodes": ("named",),
 }
 # One of these makes a header on its own. Words such as "type" or "movie" are also met as data.
 HEADER_WORDS = {"user", "item", "relation", "predicate", "timestamp", "id"}

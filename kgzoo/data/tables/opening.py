@@ -24,7 +24,7 @@ from kgzoo.errors import KgzooError
 Table: TypeAlias = Path | pd.DataFrame | Workbook | Sheet
 
 PARQUET, JSON, RDF = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json"), (".nt", ".ttl")
-USUAL = (".csv", ".tsv", ".txt", ".tab", ".dat", *PARQUET)
+USUAL = (".csv", ".tsv", ".txt", ".tab", ".dat", ".sif", *PARQUET)
 READABLE = (*USUAL, *WORKBOOKS, *JSON)
 UNREADABLE = (".numbers", ".xml", ".pkl", ".npy", ".rdf", ".owl")
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from kgzoo.nn.graph import PreparedGraph
 from kgzoo.ops import Adjacency
+from kgzoo.ops.branches import Branches
 
 _T = TypeVar("_T")
 
@@ -28,9 +29,23 @@ class Graph:
     hidden: Tensor | None = None
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
+    @staticmethod
+    def of(triples: Any, num_entities: int, num_relations: int) -> "Graph":
+        """From an array, which is copied."""
+        return Graph(triples=torch.tensor(triples), num_entities=num_entities, num_relations=num_relations)
+
+    def with_triples(self, triples: Tensor) -> Self:
+        """A new graph over the same ids. It shares nothing that was derived from this one."""
+        return replace(self, triples=triples)
+
     @property
     def device(self) -> torch.device:
         return self.triples.device
+
+    @property
+    def branches(self) -> Branches:
+        """Each triple as an edge from its head, and as one from its tail under the inverse relation."""
+        return self.once(_branches)
 
     def once(self, derive: Callable[..., _T], *arguments: Hashable) -> _T:
         """`derive(graph, *arguments)`, computed once and shared by all views of this graph."""
@@ -101,6 +116,11 @@ def sorted_histories(graph: InteractionGraph) -> tuple[Adjacency, Tensor]:
     """`histories`, and the position of each of its edges among the interactions."""
     users, items = graph.interactions.T
     return Adjacency.sort(items, users, graph.num_items, graph.num_users)
+
+
+def _branches(graph: Graph) -> Branches:
+    sources, relations, targets = with_inverses(graph.triples, graph.num_relations).T
+    return Branches(sources, relations, targets, graph.num_entities, 2 * graph.num_relations)
 
 
 def _knowledge(graph: InteractionGraph) -> PreparedGraph:

@@ -9,6 +9,7 @@ from torch import nn
 from kgzoo.nn.networks.graphs import Graph
 
 Kind = Literal["users", "items", "entities", "relations", "inverse relations", "interaction", "inverse interaction"]
+BOTH_DIRECTIONS: tuple[Kind, Kind] = "relations", "inverse relations"
 _M = TypeVar("_M", bound=nn.Module)
 
 

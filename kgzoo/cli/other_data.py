@@ -1,0 +1,43 @@
+"""The subcommands that can give a finished run other data."""
+
+import argparse
+from typing import Any
+
+from kgzoo.cli.printing import print_figures
+from kgzoo.cli.queries import load_run, run_parser
+from kgzoo.cli.sources import parse_data_flags
+from kgzoo.errors import KgzooError
+from kgzoo.text import say
+
+_DATA_FLAGS = "Every other --data flag of `kgzoo check --help` applies too."
+
+
+def update(arguments: list[str]) -> None:
+    parser = run_parser("update", formats=())
+    parser.add_argument("--out", metavar="NEW", help="the run folder to make (default: a new one beside RUN)")
+    options, data = _parse(parser, arguments, "a file or a folder with more triples")
+    if not data:
+        raise KgzooError("Name the new triples with --data.source.")
+    run = load_run(options).update(data.pop("source", None), options.out, **data)
+    say(f"The new run is in {run.path}")
+
+
+def test(arguments: list[str]) -> None:
+    options, data = _parse(run_parser("test"), arguments, "another graph with the same relations")
+    run = load_run(options)
+    if not data and run.keeps_its_figures:
+        say("This model was refitted with the held-out rows. These are the figures of its held-out fit.")
+    print_figures(run.test(data.pop("source", None), **data), options.format)
+
+
+def _parse(parser: argparse.ArgumentParser, arguments: list[str], source: str) -> tuple[Any, dict[str, Any]]:
+    """The command's own options, and the data options that were given."""
+    parser.add_argument("--data.source", metavar="SOURCE", help=source)
+    parser.epilog, own, flags, waiting = _DATA_FLAGS, [], [], list(arguments)
+    while waiting:
+        flag = waiting.pop(0)
+        if not flag.startswith("--data."):
+            own.append(flag)
+            continue
+        flags += [flag] if "=" in flag or not waiting else [flag, waiting.pop(0)]
+    return parser.parse_args(own), parse_data_flags(parser.prog, flags) if flags else {}

@@ -1,0 +1,131 @@
+"""Bringing triples that were read later under the ids of a run's data."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kgzoo.data.dataset import Splits, TripleData
+from kgzoo.data.entity_types import UNTYPED
+from kgzoo.data.indexing.numbering import MISSING, Numbering, positions, rows_in
+from kgzoo.data.reading import Reading
+from kgzoo.data.tables.sheet import text_column
+from kgzoo.data.vocabulary import Vocabulary
+from kgzoo.data.wording import count, quote
+from kgzoo.errors import KgzooError
+
+_NO_ROWS = np.zeros((0, 3), np.int64)
+
+
+def under_relations(data: TripleData, relations: Vocabulary) -> TripleData:
+    """The same data, with its relations numbered as a model knows them."""
+    numbers = positions(data.relations.ids, relations.ids)
+    if unknown := data.relations.ids_at(np.flatnonzero(numbers == MISSING)):
+        raise KgzooError(
+            f"The model has not learned {count(len(unknown), 'relation')} of this data: {quote(unknown)}. It knows "
+            f"{quote(list(relations))}. Spell them alike, leave their triples out, or fit a new run on all the data."
+        )
+    targets = data.target_relations and numbers[data.target_relations].tolist()
+    entities = np.arange(len(data.entities))
+    renumbered = _renumbered(data, entities, numbers, len(entities), len(relations))
+    return replace(renumbered, relations=relations, target_relations=targets)
+
+
+def with_all_ids(reading: Reading) -> TripleData:
+    """Given splits, under vocabularies that also name the ids which only their held-out rows have."""
+    given: Any = reading.held_out
+    whole: Any = reading.learning_from(("valid", "test"))
+
+    def split_again(rows: Splits, like: Splits) -> Splits:
+        return Splits(*np.split(rows.train, np.cumsum([len(like.train), len(like.valid)])))
+
+    negatives = given.negatives and split_again(whole.negatives, given.negatives)
+    return replace(whole, splits=split_again(whole.splits, given.splits), negatives=negatives, notes=given.notes)
+
+
+def joined(old: TripleData, more: TripleData) -> TripleData:
+    """`old` with the rows of `more`, split by split. Its ids keep their numbers. Of two labels the later one counts."""
+    more, numbering, size = under_relations(more, old.relations), Numbering(old.entities.ids), len(old.entities)
+    numbering.add(text_column(more.entities.ids.take(np.unique(more.splits.train[:, ::2]))))
+    total, relations = len(numbering.ids), np.arange(len(old.relations))
+    before = _renumbered(old, np.arange(size), relations, total, len(relations))
+    numbers = positions(more.entities.ids, numbering.ids)
+    numbers[numbers == MISSING] = _unseen_after(before, total) + np.arange((numbers == MISSING).sum())
+    more = _renumbered(more, numbers, relations, total, len(relations))
+    true, false = _joined_splits(before, more)
+    if not len(true.train):
+        raise KgzooError("The new rows label every triple of the graph false, so nothing would be left.")
+
+    added = int((~rows_in(true.train, old.splits.train)).sum())
+    notes = [f"Added {count(added, 'triple')} with no training. New entities: {total - size:,}."]
+    if repeated := len(more.splits.train) - added:
+        notes.append(f"The graph already had {count(repeated, 'triple')} of the new rows.")
+    if removed := len(old.splits.train) + added - len(true.train):
+        notes.append(f"Removed {count(removed, 'triple')} that the new rows label false.")
+    if held_out := sum(map(len, more.splits[1:])):
+        notes.append(f"The new valid and test tables stay held out, with {count(held_out, 'triple')}.")
+    entities = Vocabulary("entity", numbering.ids, _joined_names(numbering.ids, old.entities, more.entities))
+    types, entity_types = _joined_types(old, more, numbers, total)
+    changes = {"entities": entities, "types": types, "entity_types": entity_types, "notes": [*more.notes, *notes]}
+    return replace(old, splits=true, negatives=false if any(map(len, false)) else None, **changes)  # type: ignore[arg-type]
+
+
+def shared_rows(data: TripleData, rows: np.ndarray, other: TripleData) -> np.ndarray:
+    """Whether each of these rows of `data` is in the train split of `other`, which numbers the relations alike."""
+    numbers = np.append(positions(data.entities.ids, other.entities.ids), MISSING)
+    heads, tails = numbers[np.minimum(rows[:, ::2], len(data.entities))].T
+    return rows_in(np.column_stack([heads, rows[:, 1], tails]) + 1, other.splits.train + 1)
+
+
+def _renumbered(data: TripleData, entities: np.ndarray, relations: np.ndarray, size: int, kinds: int) -> TripleData:
+    """Rows under new numbers, for `size` entities and so many `kinds` of relation. Unseen ids stay past the ends."""
+
+    def column(old: np.ndarray, numbers: np.ndarray, end: int) -> np.ndarray:
+        return np.where(old < len(numbers), numbers.take(old, mode="clip"), old - len(numbers) + end)
+
+    def rows(triples: np.ndarray) -> np.ndarray:
+        heads, tails = column(triples[:, ::2], entities, size).T
+        return np.column_stack([heads, column(triples[:, 1], relations, kinds), tails])
+
+    negatives = data.negatives and Splits(*map(rows, data.negatives))
+    return replace(data, splits=Splits(*map(rows, data.splits)), negatives=negatives)
+
+
+def _unseen_after(data: TripleData, size: int) -> int:
+    return max(size, *(int(rows[:, ::2].max(initial=0)) + 1 for rows in (*data.splits, *(data.negatives or ()))))
+
+
+def _joined_splits(old: TripleData, more: TripleData) -> tuple[Splits, Splits]:
+    """The true and the false rows. None is held out that train has."""
+    earlier, later = ([*data.splits, *(data.negatives or [_NO_ROWS] * 3)] for data in (old, more))
+    taught = np.concatenate(later[::3])
+    train = [
+        np.concatenate([own[~rows_in(own, taught)], new]) for own, new in zip(earlier[::3], later[::3], strict=True)
+    ]
+    seen, held_out = np.concatenate([*train, *earlier]), []
+    for own, new in zip(earlier, later, strict=True):
+        held_out.append(np.concatenate([own[~rows_in(own, taught)], new[~rows_in(new, seen)]]))
+    return Splits(train[0], *held_out[1:3]), Splits(train[1], *held_out[4:])
+
+
+def _joined_names(ids: pa.Array, *vocabularies: Vocabulary) -> pa.Array | None:
+    named = [each.names.take(pc.index_in(ids, each.ids)) for each in vocabularies if each.names is not None]
+    return pc.coalesce(*named[::-1]) if named else None
+
+
+def _joined_types(
+    old: TripleData, more: TripleData, numbers: np.ndarray, size: int
+) -> tuple[Vocabulary | None, np.ndarray | None]:
+    if old.types is None and more.types is None:
+        return None, None
+    spellings: dict[str, str] = {}
+    types = np.full(size, UNTYPED)
+    for data, entities in ((old, np.arange(len(old.entities))), (more, numbers)):
+        if data.types is not None and data.entity_types is not None:
+            spellings |= {name.lower(): name for name in data.types if name.lower() not in spellings}
+            index = {folded: number for number, folded in enumerate(spellings)}
+            typed = (data.entity_types != UNTYPED) & (entities < size)
+            types[entities[typed]] = np.array([index[name.lower()] for name in data.types])[data.entity_types[typed]]
+    return Vocabulary("type", list(spellings.values())), types

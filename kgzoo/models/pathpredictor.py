@@ -1,0 +1,189 @@
+"""The default for triples: the paths out of each query, blended with embeddings. It answers for new entities."""
+
+import math
+from dataclasses import replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from kgzoo.checks import require_positive
+from kgzoo.errors import KgzooError
+from kgzoo.evaluation.blends import choose_blend
+from kgzoo.nn import Budget, ComplExScorer
+from kgzoo.nn.networks import Graph, Table
+from kgzoo.nn.networks.embeddings import EmbeddingNetwork
+from kgzoo.nn.networks.paths import PathNetwork
+from kgzoo.predictors.base import TriplePredictor
+from kgzoo.predictors.blending import Blend
+from kgzoo.predictors.embeddings import EmbeddingPredictor
+from kgzoo.predictors.paths import PathTriplePredictor
+from kgzoo.training.link import LinkRanking
+from kgzoo.training.link_model import LinkModel
+from kgzoo.training.path_settings import PathSettings, embedding_settings, pair_hiding, usual_layers
+from kgzoo.training.paths import PathRanking
+from kgzoo.training.stage import Network, Stage
+
+_NODES_A_QUERY = 2048
+_LARGEST_GRADIENT = 2.0
+
+
+class PathPredictor(LinkModel):
+    """Stacks `PathConv` from the query's entity outward, and blends that score with ComplEx's.
+
+    The two train apart, since embeddings have memorised the edges that the paths learn to predict.
+
+    Args:
+        embeddings: With false there is no ComplEx, and no parameter for any entity.
+        width: Width of the state that a path carries. Multiples of 32 are much faster on the CPU.
+        layers: The longest path. By default from 3 on a dense graph to 8 on a sparse one.
+        nodes: Entities that a query keeps in each layer. By default 2,048 over all layers.
+        senders: Those of them whose edges the next layer considers.
+        edges: Edges that a query follows in each layer. By default 12 for each of `nodes`.
+        attention: With false, the walk takes all of an entity's edges alike.
+        path_weight: The paths' weight in the blend, from 0 to 1. By default validation chooses it.
+        embedding_width: Real numbers in an embedding. By default 256, and 512 with 100 relations or more.
+        embedding_training: Any of ComplEx's settings for training, such as {"epochs": 40, "n3": 0.05}.
+    """
+
+    answers_new_entities = True
+    choices: Tensor
+    """The three fields of `Blend`, and the share of hidden pairs. They are saved with the weights."""
+
+    def __init__(
+        self,
+        embeddings: bool = True,
+        width: int = 32,
+        layers: int | None = None,
+        nodes: int | None = None,
+        senders: int = 128,
+        edges: int | None = None,
+        attention: bool = True,
+        path_weight: float | None = None,
+        embedding_width: int | None = None,
+        embedding_training: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(PathSettings(**kwargs))
+        require_positive(width=width, layers=layers, nodes=nodes, senders=senders, edges=edges)
+        require_positive(embedding_width=embedding_width)
+        if path_weight is not None and not 0 <= path_weight <= 1:
+            raise KgzooError(f"path_weight must be from 0 to 1, not {path_weight}.")
+        if not embeddings and (path_weight, embedding_width, embedding_training) != (None, None, None):
+            raise KgzooError("path_weight, embedding_width and embedding_training have no use without embeddings.")
+        embedding_settings(None, embedding_training)  # Names a slip before the data is read.
+        self.has_embeddings, self.embedding_training = embeddings, embedding_training
+        self.learns_attention, self.path_weight = attention, path_weight
+        self.width, self.layers, self.embedding_width = width, layers, embedding_width
+        self.senders, self.edges, self.nodes = senders, edges, nodes
+
+    def build(self, graph: Graph) -> None:
+        layers = self.layers or usual_layers(graph)
+        nodes = self.nodes or max(1, _NODES_A_QUERY // layers)
+        budget = Budget(self.senders, self.edges or 12 * nodes, nodes)
+        self.network = PathNetwork(graph, self.width, layers, budget, self.learns_attention)
+        self.embedded = self._new_embeddings(graph) if self.has_embeddings else None
+        share = pair_hiding(self.data) if self.settings.hide_pairs is None else self.settings.hide_pairs
+        self.register_buffer("choices", torch.tensor([*Blend(), share]))
+        self._keeps_choices = False
+
+    def _new_embeddings(self, graph: Graph) -> EmbeddingNetwork:
+        width = self.embedding_width or (512 if graph.num_relations >= 100 else 256)
+        entities = Table(graph, "entities", width=width, std=0.1 / width**0.5)
+        entities.register_buffer("is_trained", torch.zeros(graph.num_entities, dtype=torch.bool))
+        relations = Table(graph, "relations", "inverse relations", width=width, std=1 / width**0.5)
+        scorer, self._embedding_settings = ComplExScorer(width), embedding_settings(graph, self.embedding_training)
+        scorer.require_divisible(self._embedding_settings.members or 1)
+        return EmbeddingNetwork(entities, relations, scorer)
+
+    def stages(self) -> list[Stage]:
+        settings, targets = self.settings, tuple(self.data.target_relations or ())
+        queries = settings.queries or min(
+            2 * len(self.graph.triples), round(80 * math.sqrt(len(self.graph.triples))), 2**16
+        )
+        objective = PathRanking(queries, settings.batch_size, self._position, self._hidden_pairs, targets)
+        paths = replace(Stage.of(objective, settings), name="paths", start=self._start_paths)
+        if self.embedded is None:
+            return [paths]
+        first = Stage.of(LinkRanking(self._embedding_settings), self._embedding_settings)
+        return [replace(first, name="embeddings", network=self.embedded, start=self._start_embeddings), paths]
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        if self.embedded is None:
+            return super().parameter_groups()
+        settings = self._embedding_settings
+        entities, relations = self.embedded.entity_embeddings.weight, self.embedded.relation_embeddings.weight
+        groups: list[dict[str, Any]] = [
+            {"params": [entities], "betas": settings.betas},
+            {"params": [relations], "betas": settings.betas, "lr_scale": settings.relation_lr, "decay_scale": 0.0},
+        ]
+        return self.with_other_parameters(groups)
+
+    def on_before_optimizer_step(self, optimizer: Any) -> None:
+        if self.stage.network is None and not self.trainer.gradient_clip_val:
+            torch.nn.utils.clip_grad_norm_(self.network.parameters(), _LARGEST_GRADIENT, foreach=True)
+
+    def make_predictor(self, network: Network, graph: Graph) -> TriplePredictor:
+        if self.embedded is None:
+            return PathTriplePredictor(self.snapshot(self.network), graph, Blend())
+        entities, relations, scorer = self.embedded(graph)
+        vectors = EmbeddingPredictor(entities.clone(), relations.clone(), self.snapshot(scorer), graph.num_relations)
+        if network is self.embedded:
+            return vectors
+        return PathTriplePredictor(self.snapshot(self.network), graph, self.blend, vectors, self._has_vector.clone())
+
+    @property
+    def blend(self) -> Blend:
+        entities, relations, shortlists, _ = self.choices.tolist()
+        return Blend(entities, relations, bool(shortlists))
+
+    def finish_training(self) -> None:
+        if self.embedded is not None and not self._keeps_choices:
+            predictor = super(LinkModel, self).predictor
+            blend = choose_blend(self.evaluator, predictor, self.path_weight, self.processes)
+            self.choices[:3] = torch.tensor(blend)
+            self.forget()
+
+    def adopt_choices(self, held_out: Self) -> None:
+        self.choices.copy_(held_out.choices)
+        self._keeps_choices = True
+
+    def describe_choices(self) -> list[str]:
+        notes = [f"Paths of up to {len(self.network.convs)} edges weigh {self.blend.entities:.2g} in the score."]
+        if self._hidden_pairs() >= 0.1:
+            notes.append(
+                f"Training hid all triples between a query's two entities {self._hidden_pairs():.0%} of the time, "
+                "since held-out triples seldom join two entities that train joins. --model.hide_pairs 0 turns that off."
+            )
+        return notes
+
+    def for_data(self, data: Any) -> Self:
+        pinned = self.snapshot(self)  # The weights have the sizes that the first graph asked for.
+        pinned.layers = len(self.network.convs)
+        pinned.embedding_width = None if self.embedded is None else self.embedded.scorer.channels
+        pinned.hparams.update(layers=pinned.layers, embedding_width=pinned.embedding_width)
+        return super(PathPredictor, pinned).for_data(data)
+
+    def forget_entities(self) -> None:
+        """Score by the paths alone, as on a graph whose ids mean other things."""
+        if self.embedded is not None:
+            self._has_vector.fill_(False)
+            self.forget()
+
+    @property
+    def _has_vector(self) -> Tensor:
+        return self.get_buffer("embedded.entity_embeddings.is_trained")
+
+    def _start_embeddings(self) -> None:
+        self._has_vector.fill_(True)
+
+    def _start_paths(self) -> None:
+        """The paths are validated alone."""
+        if not self._keeps_choices:
+            self.choices[:3] = torch.tensor(Blend())
+
+    def _position(self) -> tuple[int, int]:
+        return self.schedule.seed, self.schedule.epoch
+
+    def _hidden_pairs(self) -> float:
+        return float(self.choices[3])

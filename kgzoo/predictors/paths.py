@@ -1,0 +1,184 @@
+"""Link prediction from the paths out of each query, blended with embeddings where there are any."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from kgzoo.nn.frontier import Budget, Hop
+from kgzoo.nn.networks import Graph
+from kgzoo.nn.networks.paths import ANY_RELATION, PathNetwork, PathQuery
+from kgzoo.ops.adjacency import sorted_set
+from kgzoo.predictors.base import Array, Part, TriplePredictor
+from kgzoo.predictors.blending import Blend, LogShares, log_shares
+from kgzoo.predictors.embeddings import EmbeddingPredictor
+
+SHORTLIST = 4096
+_QUERIES_AT_ONCE = 64
+
+
+class _Suited(NamedTuple):
+    """A relation's priors: the entities with the highest, the highest of the others, and log Σ exp over all."""
+
+    shortlist: Tensor
+    ceiling: float
+    log_total: Tensor
+
+
+class PathTriplePredictor(TriplePredictor):
+    """A score is a blend of two log-probabilities among the answers that the graph lacks. One that it holds gets 0.
+
+    Args:
+        has_vector: For each entity, whether `embedded` has learned a vector for it.
+    """
+
+    def __init__(
+        self,
+        network: PathNetwork,
+        graph: Graph,
+        blend: Blend,
+        embedded: EmbeddingPredictor | None = None,
+        has_vector: Tensor | None = None,
+    ) -> None:
+        self.network, self.graph, self.blend, self.device = network, graph, blend, graph.device
+        self.embedded, self.has_vector = embedded, has_vector
+        is_plain = type(network) is PathNetwork and not any(conv.is_customised for conv in network.convs)
+        self.file = "paths.safetensors" if is_plain else None
+        with torch.no_grad():
+            self._profiles = network.profiles(graph)
+        self._suited: dict[int, _Suited] = {}
+
+    @classmethod
+    def load(cls, arrays: dict[str, np.ndarray], data: Any) -> Self:
+        about = json.loads(arrays.pop("about").tobytes())
+        graph = Graph.of(data.splits.train, len(data.entities), len(data.relations))
+        embedded = has_vector = None
+        if "entities" in arrays:
+            embedded = EmbeddingPredictor.load({name: arrays.pop(name) for name in ("entities", "relations")}, data)
+            has_vector = torch.from_numpy(arrays.pop("has_vector"))
+        with torch.random.fork_rng(devices=[]):
+            network = PathNetwork(graph, about["width"], about["layers"], Budget(*about["budget"]), about["attention"])
+        network.load_state_dict({name: torch.from_numpy(values) for name, values in arrays.items()})
+        return cls(network.eval(), graph, Blend(*about["blend"]), embedded, has_vector)
+
+    def arrays(self) -> dict[str, Array]:
+        network = self.network
+        about = {"width": network.width, "layers": len(network.convs), "attention": network.attention}
+        text = json.dumps(about | {"budget": network.budget, "blend": self.blend})
+        vectors = self.embedded.arrays() | {"has_vector": self.has_vector} if self.embedded else {}
+        return {"about": np.frombuffer(text.encode(), np.uint8), **network.state_dict(), **vectors}
+
+    def embeddings(self) -> dict[str, Array]:
+        """An entity without a vector has zeros."""
+        if self.embedded is None or self.has_vector is None:
+            return {}
+        return self.embedded.embeddings() | {"entities": self.embedded.entities * self.has_vector[:, None]}
+
+    def without(self, head: int, relation: int, tail: int) -> Self:
+        """The same predictor on a graph that lacks this triple."""
+        graph = self.graph
+        kept = (graph.triples != graph.triples.new_tensor([head, relation, tail])).any(1)
+        if kept.all():
+            return self
+        return type(self)(self.network, graph.with_triples(graph.triples[kept]), self.blend, *self._vectors)
+
+    def score(self, part: Part, first: Array, second: Array) -> Tensor:
+        return next(self.score_blends(part, first, second, [self.blend]))
+
+    def score_blends(self, part: Part, first: Array, second: Array, blends: list[Blend]) -> Iterator[Tensor]:
+        """`score` under each of these blends, from one pass over the paths."""
+        first, second = self._query(part, first, second)
+        describe = self._relations if part == "relation" else self._entities
+        blocks = zip(first.split(_QUERIES_AT_ONCE), second.split(_QUERIES_AT_ONCE), strict=True)
+        found = [describe(*block) for block in blocks]
+        for blend in blends:
+            weight, shortlists = (blend.relations, False) if part == "relation" else (blend.entities, blend.shortlists)
+            yield torch.cat([shares.blended(weight, shortlists) for shares in found])
+
+    @torch.no_grad()
+    def leaders(self, part: Part, first: Array, second: Array) -> tuple[Tensor, Tensor] | None:
+        """Those that the query reaches, or that suit its relation best. Their number does not grow with the graph."""
+        scores_all = self.embedded is not None and self.blend.entities < 1 and not self.blend.shortlists
+        if part == "relation" or scores_all or self.graph.num_entities <= 2 * SHORTLIST:
+            return None
+        anchors, relations = self._query(part, first, second)
+        reached, suited = self.network(self.graph, PathQuery(anchors, relations)), self._suited_to(int(relations))
+        known = self.graph.branches.targets_of(anchors, relations)[1]
+        columns = sorted_set(torch.cat([reached.nodes, suited.shortlist, known]))
+        scores = self.network.prior.of_columns(self.graph, self._profiles, relations, columns)
+        log_rest = (suited.log_total.exp() - scores.double().exp().sum()).clamp(min=0).log()
+        scores[0, torch.searchsorted(columns, reached.nodes)] = reached.scores
+        is_known = torch.zeros_like(scores, dtype=torch.bool).index_fill_(1, torch.searchsorted(columns, known), True)
+        # One more column stands for all other entities: with their mass, and then with the best score among them.
+        paths = log_shares(torch.cat([scores, log_rest.view(1, 1).to(scores.dtype)], 1), _with_false(is_known))
+        ceiling = suited.ceiling + (paths[0, :-1] - scores[0]).masked_fill(is_known[0], -torch.inf).max()
+        paths[0, -1] = ceiling
+        is_listed = _with_false(~is_known)
+        shares = LogShares(paths, _with_false(is_known), is_listed)
+        if self.embedded is not None and self.has_vector is not None and self.blend.entities < 1:
+            columns_and_rest = torch.cat([columns, columns[:1]])
+            has_vector = self.has_vector[columns_and_rest] & self.has_vector[anchors, None]
+            has_vector[0, -1] = self.has_vector[anchors[0]]
+            shares = shares.with_embeddings(self.embedded.score_tails(anchors, relations, columns_and_rest), has_vector)
+        scores = shares.blended(self.blend.entities, True)
+        ahead = scores[0, :-1] > scores[0, -1]
+        return columns[ahead], scores[:, :-1][:, ahead]
+
+    @torch.no_grad()
+    def hops(self, anchors: Array, relations: Array) -> list[Hop]:
+        """The edges that these queries follow, layer by layer. An inverse relation asks for a head."""
+        return self.network(self.graph, PathQuery(*self._query("tail", anchors, relations))).hops
+
+    @property
+    def _vectors(self) -> tuple[EmbeddingPredictor | None, Tensor | None]:
+        return self.embedded, self.has_vector
+
+    def _query(self, part: Part, first: Array, second: Array) -> tuple[Tensor, Tensor]:
+        """A head is the tail of the inverse relation."""
+        first, second = (torch.as_tensor(indices, device=self.device) for indices in (first, second))
+        return (second, first + self.graph.num_relations) if part == "head" else (first, second)
+
+    @torch.no_grad()
+    def _entities(self, anchors: Tensor, relations: Tensor) -> LogShares:
+        reached = self.network(self.graph, PathQuery(anchors, relations))
+        distinct, rows = relations.unique(return_inverse=True)
+        scores = self.network.prior.of_columns(self.graph, self._profiles, distinct).index_select(0, rows)
+        scores.view(-1)[reached.keys] = reached.scores
+        is_known, is_listed = torch.zeros(2, *scores.shape, dtype=torch.bool, device=self.device)
+        is_known[self.graph.branches.targets_of(anchors, relations)] = True
+        shares = LogShares(log_shares(scores, is_known), is_known, is_listed)
+        if self.embedded is None or self.has_vector is None:
+            return shares
+        is_listed.scatter_(1, torch.stack([self._suited_to(each).shortlist for each in relations.tolist()]), True)
+        is_listed.view(-1)[reached.keys] = True
+        has_vector = None if self.has_vector.all() else self.has_vector & self.has_vector[anchors, None]
+        return shares.with_embeddings(self.embedded.score_tails(anchors, relations), has_vector)
+
+    @torch.no_grad()
+    def _relations(self, heads: Tensor, tails: Tensor) -> LogShares:
+        graph, (anchors, batch) = self.graph, heads.unique(return_inverse=True)
+        query = PathQuery(anchors, torch.full_like(anchors, ANY_RELATION), pairs=(batch, tails))
+        scores = self.network(graph, query).relations[:, : graph.num_relations]
+        every = torch.arange(graph.num_relations, device=self.device)
+        is_known = graph.branches.has_edges(heads[:, None], every, tails[:, None])
+        shares = LogShares(log_shares(scores, is_known), is_known, ~is_known)
+        if self.embedded is None or self.has_vector is None:
+            return shares
+        has_vector = (self.has_vector[heads] & self.has_vector[tails])[:, None].expand_as(scores)
+        return shares.with_embeddings(self.embedded.score("relation", heads, tails), has_vector)
+
+    def _suited_to(self, relation: int) -> _Suited:
+        """One pass over the entities, when a relation is first asked about."""
+        if relation not in self._suited:
+            asked = self.graph.triples.new_tensor([relation])
+            priors = self.network.prior.of_columns(self.graph, self._profiles, asked)[0]
+            best = priors.topk(min(SHORTLIST, len(priors)))
+            self._suited[relation] = _Suited(best.indices, float(best.values[-1]), priors.double().logsumexp(0))
+        return self._suited[relation]
+
+
+def _with_false(mask: Tensor) -> Tensor:
+    return torch.nn.functional.pad(mask, (0, 1))

@@ -1,0 +1,152 @@
+"""The batches and losses of a network that scores paths."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from kgzoo.evaluation.base import ALONE, Processes
+from kgzoo.nn.networks import Graph
+from kgzoo.nn.networks.graphs import with_inverses
+from kgzoo.nn.networks.paths import ANY_RELATION, PathQuery, Reached
+from kgzoo.ops.frontier import positions
+from kgzoo.ops.paths import sum_at
+from kgzoo.training.stage import Losses, Network
+
+_FEWEST_ROUNDS, _MOST_ROUNDS = 8, 32
+_SAMPLED = 128
+_WALK_WEIGHT = 0.2
+_RELATION_QUERIES = 0.1
+"""The share of the queries that ask for their relation."""
+_TARGET_QUERIES, _TARGET_ROUNDS = 4, 10
+"""At least one query in so many is of a target relation, and a round hides at most one of its triples in so many."""
+
+
+class PathBatch(NamedTuple):
+    """(anchor, relation, answer) rows, and a function that gives the graph without them."""
+
+    queries: Tensor
+    graph: Callable[[], Graph]
+
+
+@dataclass(frozen=True)
+class PathRanking:
+    """Trains in rounds. Each takes some triples out of the graph, builds it anew, and asks for their two ends.
+
+    So a training query meets a graph that never had its edge, just as a held-out one does.
+
+    Attributes:
+        queries: An epoch's queries. Epochs go on through one order of the triples, until all have had their turn.
+        position: Gives the fit's seed and the number of the epoch.
+        hide_pairs: Gives the chance that a triple takes all others between its two entities out with it.
+        targets: The relations that matter most, if any do.
+    """
+
+    queries: int
+    batch_size: int
+    position: Callable[[], tuple[int, int]]
+    hide_pairs: Callable[[], float]
+    targets: tuple[int, ...] = ()
+
+    def batches(self, graph: Graph, generator: torch.Generator) -> list[PathBatch]:
+        triples = graph.triples
+        random: dict[str, Any] = {"generator": generator, "device": graph.device}
+        wanted = torch.isin(triples[:, 1], triples.new_tensor(self.targets)).nonzero().flatten()
+        is_boosted = 0 < len(wanted) * _TARGET_QUERIES < len(triples)
+        size = max(len(triples) // _MOST_ROUNDS, min(self.batch_size // 2, len(triples) // _FEWEST_ROUNDS), 1)
+        if is_boosted:
+            size = min(size, max(1, len(wanted) // _TARGET_ROUNDS) * _TARGET_QUERIES)
+        count = -(-self.queries // 2)
+        without, batches = lru_cache(1)(partial(_without, graph)), []
+        for rows in self._turns(graph, count).tensor_split(-(-count // size)):
+            if is_boosted:
+                extra = wanted[torch.randperm(len(wanted), **random)[: -(-len(rows) // _TARGET_QUERIES)]]
+                rows = torch.cat([extra, rows[len(extra) :]]).unique()
+            hidden = rows, rows[torch.rand(len(rows), **random) < self.hide_pairs()]
+            queries = with_inverses(triples[rows], graph.num_relations)[torch.randperm(2 * len(rows), **random)]
+            parts = queries.tensor_split(max(1, round(len(queries) / self.batch_size)))
+            batches += [PathBatch(part, partial(without, *hidden)) for part in parts]
+        return batches
+
+    def loss(self, network: Network, graph: Graph, rows: PathBatch, processes: Processes = ALONE) -> Losses:
+        queries = rows.queries[processes.rank % len(rows.queries) :: processes.size]
+        (anchors, relations, answers), batch = queries.T.contiguous(), torch.arange(len(queries), device=graph.device)
+        asks_relation = (torch.rand(len(batch), device=graph.device) < _RELATION_QUERIES) & (graph.num_relations > 1)
+        asking, (sampled, weights) = batch[asks_relation], _sample(graph, len(batch))
+        others, asked = torch.cat([answers[:, None], sampled], 1), relations.masked_fill(asks_relation, ANY_RELATION)
+        reached = network(rows.graph(), PathQuery(anchors, asked, others, (asking, answers[asking])))
+
+        found = positions(reached.keys, (batch[:, None] * graph.num_entities + others).flatten()).view_as(others)
+        answer_rows, is_reached = found[:, 0].clamp(min=0), found[:, 0] >= 0
+        answer_scores = torch.where(is_reached, reached.scores.gather(0, answer_rows), reached.others[:, 0])
+        # The sample stands for the entities that were not reached. No true answer counts as a wrong one.
+        is_wrong = (found[:, 1:] < 0) & ~graph.branches.has_edges(anchors[:, None], relations[:, None], sampled)
+        odds = (weights * is_wrong * _odds(reached.others[:, 1:], answer_scores[:, None])).sum(1)
+        odds = odds + _reached_odds(graph, reached, anchors, relations, answer_scores)
+        return {
+            "entity": (odds.log1p() * ~asks_relation).mean(),
+            # Attention learns to walk to the answers, so that the budget is spent on the way there.
+            "walk": -_WALK_WEIGHT * (reached.flow.gather(0, answer_rows) * is_reached + 1e-7).log().mean(),
+            "relation": _relation_loss(graph, reached.relations, queries[asking]) / len(batch),
+        }
+
+    def _turns(self, graph: Graph, count: int) -> Tensor:
+        """The `count` triples whose turn it is."""
+        (seed, epoch), total = self.position(), len(graph.triples)
+        first, skipped = divmod(epoch * count, total)
+        generators = (torch.Generator().manual_seed(seed + first + n) for n in range(-(-(skipped + count) // total)))
+        order = torch.cat([torch.randperm(total, generator=generator) for generator in generators])
+        return order[skipped : skipped + count].to(graph.device)
+
+
+def pair_keys(triples: Tensor, num_entities: int) -> Tensor:
+    """One number for each triple's two entities, whichever is the head."""
+    return triples[:, ::2].amin(1) * num_entities + triples[:, ::2].amax(1)
+
+
+def _pairs(graph: Graph) -> Tensor:
+    return pair_keys(graph.triples, graph.num_entities).unique(return_inverse=True)[1]
+
+
+def _without(graph: Graph, rows: Tensor, with_pairs: Tensor) -> Graph:
+    kept = torch.ones(len(graph.triples), dtype=torch.bool, device=graph.device)
+    if len(with_pairs):
+        pairs = graph.once(_pairs)
+        kept = kept.index_fill_(0, pairs[with_pairs], False)[pairs]
+    return graph.with_triples(graph.triples[kept.index_fill_(0, rows, False)])
+
+
+def _odds(scores: Tensor, answer_scores: Tensor) -> Tensor:
+    return (scores - answer_scores).clamp(-60, 60).exp()
+
+
+def _reached_odds(graph: Graph, reached: Reached, anchors: Tensor, relations: Tensor, answer_scores: Tensor) -> Tensor:
+    """For each query, Σ exp(score − the answer's) over the wrong entities that it reached."""
+    true = graph.branches.has_edges(anchors.gather(0, reached.batch), relations.gather(0, reached.batch), reached.nodes)
+    return sum_at(_odds(reached.scores, answer_scores.gather(0, reached.batch)) * ~true, reached.batch, len(anchors))
+
+
+def _relation_loss(graph: Graph, logits: Tensor, triples: Tensor) -> Tensor:
+    (heads, relations, tails), every = triples.T[..., None], torch.arange(logits.size(1), device=graph.device)
+    also_true = graph.branches.has_edges(heads, every, tails) & (every != relations)
+    return cross_entropy(logits.masked_fill(also_true, -math.inf), relations[:, 0], reduction="sum")
+
+
+def _chances(graph: Graph) -> tuple[Tensor, Tensor]:
+    """Each entity's chance of being drawn, which follows the root of its degree, and their running sum."""
+    roots = (graph.branches.log_degrees.double() / 2).exp()
+    return (roots / roots.sum()).float(), roots.cumsum(0) / roots.sum()
+
+
+def _sample(graph: Graph, queries: int) -> tuple[Tensor, Tensor]:
+    """Entities for each query, one from each slice of the distribution, with weights that make their sum unbiased."""
+    chances, running = graph.once(_chances)
+    draws = torch.rand(queries, _SAMPLED, dtype=torch.float64, device=graph.device)
+    draws = (draws + torch.arange(_SAMPLED, device=graph.device)) / _SAMPLED
+    sampled = torch.searchsorted(running, draws).clamp_(max=len(running) - 1)
+    return sampled, 1 / (_SAMPLED * chances[sampled])
