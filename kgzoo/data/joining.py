@@ -1,7 +1,6 @@
 """Bringing triples that were read later under the ids of a run's data."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +9,6 @@ import pyarrow.compute as pc
 from kgzoo.data.dataset import Splits, TripleData
 from kgzoo.data.entity_types import UNTYPED
 from kgzoo.data.indexing.numbering import MISSING, Numbering, positions, rows_in
-from kgzoo.data.reading import Reading
 from kgzoo.data.tables.sheet import text_column
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.data.wording import count, quote
@@ -31,18 +29,6 @@ def under_relations(data: TripleData, relations: Vocabulary) -> TripleData:
     entities = np.arange(len(data.entities))
     renumbered = _renumbered(data, entities, numbers, len(entities), len(relations))
     return replace(renumbered, relations=relations, target_relations=targets)
-
-
-def with_all_ids(reading: Reading) -> TripleData:
-    """Given splits, under vocabularies that also name the ids which only their held-out rows have."""
-    given: Any = reading.held_out
-    whole: Any = reading.learning_from(("valid", "test"))
-
-    def split_again(rows: Splits, like: Splits) -> Splits:
-        return Splits(*np.split(rows.train, np.cumsum([len(like.train), len(like.valid)])))
-
-    negatives = given.negatives and split_again(whole.negatives, given.negatives)
-    return replace(whole, splits=split_again(whole.splits, given.splits), negatives=negatives, notes=given.notes)
 
 
 def joined(old: TripleData, more: TripleData) -> TripleData:

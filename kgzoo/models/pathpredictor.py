@@ -1,6 +1,5 @@
 """The default for triples: the paths out of each query, blended with embeddings. It answers for new entities."""
 
-import math
 from dataclasses import replace
 from typing import Any, Self
 
@@ -97,11 +96,15 @@ class PathPredictor(LinkModel):
         return EmbeddingNetwork(entities, relations, scorer)
 
     def stages(self) -> list[Stage]:
-        settings, targets = self.settings, tuple(self.data.target_relations or ())
-        queries = settings.queries or min(
-            2 * len(self.graph.triples), round(80 * math.sqrt(len(self.graph.triples))), 2**16
+        settings, triples = self.settings, len(self.graph.triples)
+        objective = PathRanking(
+            settings.queries_for(triples),
+            settings.batch_size,
+            self._position,
+            self._hidden_pairs,
+            tuple(self.data.target_relations or ()),
+            settings.edge_dropout_for(triples),
         )
-        objective = PathRanking(queries, settings.batch_size, self._position, self._hidden_pairs, targets)
         paths = replace(Stage.of(objective, settings), name="paths", start=self._start_paths)
         if self.embedded is None:
             return [paths]

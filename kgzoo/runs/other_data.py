@@ -11,7 +11,7 @@ import numpy as np
 
 from kgzoo.data import loading
 from kgzoo.data.dataset import Splits, TripleData
-from kgzoo.data.joining import joined, shared_rows, under_relations, with_all_ids
+from kgzoo.data.joining import joined, shared_rows, under_relations
 from kgzoo.data.options import DataOptions
 from kgzoo.data.wording import count
 from kgzoo.errors import KgzooError
@@ -36,8 +36,9 @@ def update(run: Any, source: Any, options: dict[str, Any], out: Path, say: Say) 
     DataOptions(**{name: options[name] for name in _SPLITTING if name in options}).refuse(
         *(name for name in _SPLITTING if options.get(name)), because="an update splits nothing"
     )
-    more = with_all_ids(loading.read(source, task="link", **options | {"valid_fraction": 0.0, "test_fraction": 0.0}))
-    data = joined(run.data, replace(more, notes=[note for note in more.notes if not _is_about_split(note)]))
+    reading: Any = loading.read(source, task="link", **options | {"valid_fraction": 0.0, "test_fraction": 0.0})
+    notes = [note for note in reading.held_out.notes if not _is_about_split(note)]
+    data = joined(run.data, replace(reading.with_all_ids(), notes=notes))
     for note in data.notes:
         say(note)
     model = _moved(run.model, data)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from kgzoo.checks import require_not_negative, require_positive
+from kgzoo.checks import require_not_negative, require_positive, require_share
 from kgzoo.data.dataset import TripleData
 from kgzoo.errors import KgzooError, unknown_name
 from kgzoo.nn.networks import Graph
@@ -22,11 +22,13 @@ class PathSettings:
 
     Args:
         epochs: The most epochs to train.
-        queries: Training queries in an epoch. By default 80 √triples, but at most two a triple and 65,536 in all.
+        queries: Training queries in an epoch. By default 0.6 a triple, within 6,000 and 65,536, and at most 2 a triple.
         batch_size: Queries a step, over all processes.
         lr: Adam's learning rate.
         lr_decay: Lower the rate along half a cosine.
         weight_decay: AdamW's decoupled weight decay.
+        edge_dropout: Training queries meet graphs that lack up to this share of the triples. By default 0.1 for each
+            pass over the triples after the third, and at most 0.4.
         hide_pairs: The share of training queries that lose every triple between their two entities, and not only their
             own. By default it makes them as often joined as the validation triples are.
         patience: Validations without a gain that stop training.
@@ -39,6 +41,7 @@ class PathSettings:
     lr: float = 0.005
     lr_decay: bool = True
     weight_decay: float = 0.0
+    edge_dropout: float | None = None
     hide_pairs: float | None = None
     patience: int = 5
     check_every: int | None = None
@@ -47,12 +50,20 @@ class PathSettings:
         require_positive(epochs=self.epochs, queries=self.queries, batch_size=self.batch_size, lr=self.lr)
         require_positive(patience=self.patience, check_every=self.check_every)
         require_not_negative(weight_decay=self.weight_decay)
+        require_share(edge_dropout=self.edge_dropout or 0)
         if self.hide_pairs is not None and not 0 <= self.hide_pairs <= 1:
             raise KgzooError(f"hide_pairs must be from 0 to 1, not {self.hide_pairs}.")
 
     @property
     def betas(self) -> tuple[float, float]:
         return 0.9, 0.99
+
+    def queries_for(self, triples: int) -> int:
+        return self.queries or min(2 * triples, max(6000, round(0.6 * triples)), 2**16)
+
+    def edge_dropout_for(self, triples: int) -> float:
+        passes = self.epochs * self.queries_for(triples) / (2 * triples)
+        return min(max(0.1 * (passes - 3), 0), 0.4) if self.edge_dropout is None else self.edge_dropout
 
 
 def usual_layers(graph: Graph) -> int:
@@ -87,6 +98,7 @@ def embedding_settings(graph: Graph | None, given: dict[str, Any] | None) -> Lin
         usual = {"n3": 0.05, "pool": 256, "beta2": 0.9, "epochs": 20}
         if len(graph.triples) < _SPARSE * graph.num_entities:
             usual |= {"members": 4, "walks": 2, "relation_loss": 0.1, "lr": 0.11, "weight_decay": 0.15}
+            usual |= {"n3": 0.06, "pool": 512}
         else:
             usual |= {"relation_loss": 3.0, "predict_inverses": True, "lr": 0.05, "weight_decay": 0.02}
             usual |= {"relation_lr": 1.0, "batch_size": min(4096, len(graph.triples) // 10)}

@@ -20,7 +20,7 @@ from kgzoo.training.stage import Losses, Network
 
 _FEWEST_ROUNDS, _MOST_ROUNDS = 8, 32
 _SAMPLED = 128
-_WALK_WEIGHT = 0.2
+_WALK_WEIGHT = 0.4
 _RELATION_QUERIES = 0.1
 """The share of the queries that ask for their relation."""
 _TARGET_QUERIES, _TARGET_ROUNDS = 4, 10
@@ -45,6 +45,7 @@ class PathRanking:
         position: Gives the fit's seed and the number of the epoch.
         hide_pairs: Gives the chance that a triple takes all others between its two entities out with it.
         targets: The relations that matter most, if any do.
+        edge_dropout: Each round also takes out other triples, in a random share of at most this.
     """
 
     queries: int
@@ -52,6 +53,7 @@ class PathRanking:
     position: Callable[[], tuple[int, int]]
     hide_pairs: Callable[[], float]
     targets: tuple[int, ...] = ()
+    edge_dropout: float = 0.0
 
     def batches(self, graph: Graph, generator: torch.Generator) -> list[PathBatch]:
         triples = graph.triples
@@ -67,7 +69,8 @@ class PathRanking:
             if is_boosted:
                 extra = wanted[torch.randperm(len(wanted), **random)[: -(-len(rows) // _TARGET_QUERIES)]]
                 rows = torch.cat([extra, rows[len(extra) :]]).unique()
-            hidden = rows, rows[torch.rand(len(rows), **random) < self.hide_pairs()]
+            with_pairs = rows[torch.rand(len(rows), **random) < self.hide_pairs()]
+            hidden = rows, with_pairs, self.edge_dropout, int(torch.randint(2**62, (), **random))
             queries = with_inverses(triples[rows], graph.num_relations)[torch.randperm(2 * len(rows), **random)]
             parts = queries.tensor_split(max(1, round(len(queries) / self.batch_size)))
             batches += [PathBatch(part, partial(without, *hidden)) for part in parts]
@@ -113,11 +116,16 @@ def _pairs(graph: Graph) -> Tensor:
     return pair_keys(graph.triples, graph.num_entities).unique(return_inverse=True)[1]
 
 
-def _without(graph: Graph, rows: Tensor, with_pairs: Tensor) -> Graph:
+def _without(graph: Graph, rows: Tensor, with_pairs: Tensor, edge_dropout: float, seed: int) -> Graph:
     kept = torch.ones(len(graph.triples), dtype=torch.bool, device=graph.device)
     if len(with_pairs):
         pairs = graph.once(_pairs)
         kept = kept.index_fill_(0, pairs[with_pairs], False)[pairs]
+    if edge_dropout:
+        draws = torch.rand(
+            len(kept) + 1, generator=torch.Generator(graph.device).manual_seed(seed), device=graph.device
+        )
+        kept &= draws[1:] >= edge_dropout * draws[0]
     return graph.with_triples(graph.triples[kept.index_fill_(0, rows, False)])
 
 

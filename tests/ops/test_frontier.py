@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 import torch
@@ -54,7 +55,7 @@ def level(flow):
 
 def selected_by_loops(edges, offered, flows, ptr, max_edges, max_nodes):
     kept_edges, kept_nodes = [], []
-    for query, (start, stop) in enumerate(zip(ptr[:-1], ptr[1:], strict=True)):
+    for query, (start, stop) in enumerate(pairwise(ptr)):
         order = sorted(range(start, stop), key=lambda at: level(flows[at]))
         followed = [(at, end) for at in order for end in edges.select(offered[[at]]).sources.tolist()][:max_edges]
         arrived = Counter()

@@ -139,9 +139,9 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
         chosen = None if targets is None else positions(targets, relations.ids)
         rows.loc[own, "part"] = _hold_out_pairs(rows[own], plan, np.random.default_rng(options.split_seed), chosen)
 
-    def dataset(learned: tuple[str, ...]) -> TripleData:
+    def dataset(learned: tuple[str, ...], all_ids: bool = False) -> TripleData:
         """The data with the splits `learned` moved into train. It knows the ids of true triples that start there."""
-        known = rows["true"] & (into_train(rows["given"], learned) == TRAIN)
+        known = rows["true"] & (into_train(rows["given"], learned) == TRAIN) | all_ids
         triples, entity_ids, relation_ids = _known_first(rows, known, entities.ids, relations.ids)
         splits, negatives = as_splits(triples, into_train(rows["part"], learned), rows["true"])
         types, entity_types = nodes.types_of(entity_ids)
@@ -168,7 +168,7 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
         _note_twins(data.splits, data.notes)
     note_lookalikes("entity", entities.ids, data.notes)
     note_lookalikes("relation", relations.ids, data.notes)
-    return Reading(data, plan.own_splits, dataset)
+    return Reading(data, plan.own_splits, dataset, lambda: dataset((), all_ids=True))
 
 
 def _target_ids(relations: Vocabulary, options: DataOptions) -> pa.Array | None:
