@@ -77,10 +77,10 @@ class PathTriplePredictor(TriplePredictor):
             return {}
         return self.embedded.embeddings() | {"entities": self.embedded.entities * self.has_vector[:, None]}
 
-    def without(self, head: int, relation: int, tail: int) -> Self:
-        """The same predictor on a graph that lacks this triple."""
+    def without(self, triples: Array) -> Self:
+        """The same predictor on a graph that lacks these few triples."""
         graph = self.graph
-        kept = (graph.triples != graph.triples.new_tensor([head, relation, tail])).any(1)
+        kept = (graph.triples[:, None] != graph.triples.new_tensor(triples)).any(2).all(1)
         if kept.all():
             return self
         return type(self)(self.network, graph.with_triples(graph.triples[kept]), self.blend, *self._vectors)

@@ -245,7 +245,7 @@ class Run:
         triple = np.insert(self.data.entities.indices([head, tail]), 1, self.data.relations.indices([relation]))
         predictor, missing = self.predictor, 2 if side == "tail" else 0
         if self._walks:  # A known triple's own edge would explain nothing.
-            predictor = predictor.without(*triple.tolist())
+            predictor = predictor.without(triple[None])
             table = QueryExplanations(self.data, predictor).of_triple(triple, missing, k)
         else:
             table = self._explanations.between(head, tail, k)
