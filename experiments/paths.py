@@ -1,8 +1,8 @@
 """PathPredictor beyond the table of results.
 
-    python -m experiments.paths inductive FOLDER    # GraIL's splits: each NAME beside its NAME_ind
-    python -m experiments.paths explanations RUN    # whether the top path matters to the score
-    python -m experiments.paths speed RUN           # beside the same layers over the whole graph, and on a larger one
+python -m experiments.paths inductive FOLDER    # GraIL's splits: each NAME beside its NAME_ind
+python -m experiments.paths explanations RUN    # whether the top path matters to the score
+python -m experiments.paths speed RUN           # beside the same layers over the whole graph, and on a larger one
 """
 
 import argparse

@@ -26,6 +26,8 @@ class TripleData:
     """A graph to complete. Rows are (head, relation, tail). `negatives` holds those labelled false, if any.
 
     Attributes:
+        unseen_entities: The ids of the indices past the end of `entities`, which an update may bring in.
+        fitted: The training triples from before any update. None until there is one.
         entity_types: Each entity's index in `types`, or -1.
         target_relations: The relations that are validated and reported on. By default all are.
         holds_out_pairs: kgzoo made the validation split, so train joins none of its pairs of entities.
@@ -35,6 +37,8 @@ class TripleData:
     relations: Vocabulary
     splits: Splits
     negatives: Splits | None = None
+    unseen_entities: Vocabulary | None = None
+    fitted: np.ndarray | None = None
     types: Vocabulary | None = None
     entity_types: np.ndarray | None = None
     target_relations: list[int] | None = None

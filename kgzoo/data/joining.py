@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from kgzoo.data.dataset import Splits, TripleData
 from kgzoo.data.entity_types import UNTYPED
 from kgzoo.data.indexing.numbering import MISSING, Numbering, positions, rows_in
+from kgzoo.data.indexing.splitting import note_unseen
 from kgzoo.data.tables.sheet import text_column
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.data.wording import count, quote
@@ -35,34 +36,53 @@ def joined(old: TripleData, more: TripleData) -> TripleData:
     """`old` with the rows of `more`, split by split. Its ids keep their numbers. Of two labels the later one counts."""
     more, numbering, size = under_relations(more, old.relations), Numbering(old.entities.ids), len(old.entities)
     numbering.add(text_column(more.entities.ids.take(np.unique(more.splits.train[:, ::2]))))
-    total, relations = len(numbering.ids), np.arange(len(old.relations))
-    before = _renumbered(old, np.arange(size), relations, total, len(relations))
-    numbers = positions(more.entities.ids, numbering.ids)
-    numbers[numbers == MISSING] = _unseen_after(before, total) + np.arange((numbers == MISSING).sum())
-    more = _renumbered(more, numbers, relations, total, len(relations))
+    ids, relations = numbering.ids, np.arange(len(old.relations))
+    unseen = numbering.add(text_column(ids[:0] if old.unseen_entities is None else old.unseen_entities.ids))
+    numbers = numbering.add(text_column(more.entities.ids))
+    before = _renumbered(old, np.append(np.arange(size), unseen), relations, len(numbering.ids), len(relations))
+    more = _renumbered(more, numbers, relations, len(numbering.ids), len(relations))
     true, false = _joined_splits(before, more)
     if not len(true.train):
         raise KgzooError("The new rows label every triple of the graph false, so nothing would be left.")
+    types, entity_types = _joined_types(old, more, numbers, len(ids))
+    notes = [*more.notes, *_changes(before.splits, more.splits, true, len(ids) - size)]
+    note_unseen(true, (len(ids), len(relations), len(ids)), "an id that is not in train; each counts as a miss", notes)
+    return replace(
+        old,
+        entities=Vocabulary("entity", ids, _joined_names(ids, old.entities, more.entities)),
+        unseen_entities=Vocabulary("entity", numbering.ids[len(ids) :]),
+        splits=true,
+        negatives=false if any(map(len, false)) else None,
+        fitted=fitted_rows(old),
+        types=types,
+        entity_types=entity_types,
+        notes=notes,
+    )
 
-    added = int((~rows_in(true.train, old.splits.train)).sum())
-    notes = [f"Added {count(added, 'triple')} with no training. New entities: {total - size:,}."]
-    if repeated := len(more.splits.train) - added:
-        notes.append(f"The graph already had {count(repeated, 'triple')} of the new rows.")
-    if removed := len(old.splits.train) + added - len(true.train):
-        notes.append(f"Removed {count(removed, 'triple')} that the new rows label false.")
-    if held_out := sum(map(len, more.splits[1:])):
-        notes.append(f"The new valid and test tables stay held out, with {count(held_out, 'triple')}.")
-    entities = Vocabulary("entity", numbering.ids, _joined_names(numbering.ids, old.entities, more.entities))
-    types, entity_types = _joined_types(old, more, numbers, total)
-    changes = {"entities": entities, "types": types, "entity_types": entity_types, "notes": [*more.notes, *notes]}
-    return replace(old, splits=true, negatives=false if any(map(len, false)) else None, **changes)  # type: ignore[arg-type]
+
+def fitted_rows(data: TripleData) -> np.ndarray:
+    return data.splits.train if data.fitted is None else data.fitted
 
 
-def shared_rows(data: TripleData, rows: np.ndarray, other: TripleData) -> np.ndarray:
-    """Whether each of these rows of `data` is in the train split of `other`, which numbers the relations alike."""
+def were_fitted(data: TripleData, rows: np.ndarray, other: TripleData) -> np.ndarray:
+    """Whether a model of `other`, which numbers the relations alike, has trained on each of these rows of `data`."""
     numbers = np.append(positions(data.entities.ids, other.entities.ids), MISSING)
     heads, tails = numbers[np.minimum(rows[:, ::2], len(data.entities))].T
-    return rows_in(np.column_stack([heads, rows[:, 1], tails]) + 1, other.splits.train + 1)
+    return rows_in(np.column_stack([heads, rows[:, 1], tails]) + 1, fitted_rows(other) + 1)
+
+
+def _changes(old: Splits, more: Splits, now: Splits, new_entities: int) -> list[str]:
+    added, (held_before, held_now) = ~rows_in(now.train, old.train), (np.concatenate(each[1:]) for each in (old, now))
+    newly_held = int((~rows_in(held_now, held_before)).sum())
+    counts = {
+        "The graph already had {} of the new rows.": len(more.train) - added.sum(),
+        "Removed {} that the new rows label false.": len(old.train) + added.sum() - len(now.train),
+        "The new rows settle {} that the run held out.": len(held_before) + newly_held - len(held_now),
+        "Held out {} of the new valid and test tables.": newly_held,
+        "Skipped {} of the new valid and test tables that the run has.": sum(map(len, more[1:])) - newly_held,
+    }
+    others = (note.format(count(int(number), "triple")) for note, number in counts.items() if number)
+    return [f"Added {count(int(added.sum()), 'triple')} with no training. New entities: {new_entities:,}.", *others]
 
 
 def _renumbered(data: TripleData, entities: np.ndarray, relations: np.ndarray, size: int, kinds: int) -> TripleData:
@@ -77,10 +97,6 @@ def _renumbered(data: TripleData, entities: np.ndarray, relations: np.ndarray, s
 
     negatives = data.negatives and Splits(*map(rows, data.negatives))
     return replace(data, splits=Splits(*map(rows, data.splits)), negatives=negatives)
-
-
-def _unseen_after(data: TripleData, size: int) -> int:
-    return max(size, *(int(rows[:, ::2].max(initial=0)) + 1 for rows in (*data.splits, *(data.negatives or ()))))
 
 
 def _joined_splits(old: TripleData, more: TripleData) -> tuple[Splits, Splits]:

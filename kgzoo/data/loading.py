@@ -1,6 +1,7 @@
 """The one way in: from a name, a folder, files or DataFrames to indexed data."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from os import PathLike
@@ -11,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from kgzoo.data.catalogue import CATALOGUE, Entry
-from kgzoo.data.dataset import Dataset
+from kgzoo.data.dataset import Dataset, TripleData
 from kgzoo.data.demos import demo_films, demo_graph
 from kgzoo.data.download import altered_files, fetch
 from kgzoo.data.indexing.interactions import index_interactions
@@ -25,6 +26,7 @@ from kgzoo.data.reading import Reading
 from kgzoo.errors import KgzooError, unknown_name
 
 DataSource: TypeAlias = str | PathLike | pd.DataFrame | PyGGraph | Mapping[str, Any] | None
+_SPLITTING = "split", "valid_fraction", "test_fraction", "valid_from", "test_from", "split_seed", "target_relations"
 GENERATORS = {"demo-films": demo_films, "demo-graph": demo_graph}
 
 
@@ -50,6 +52,20 @@ def read(source: DataSource = None, *, task: Task | None = None, **options: Any)
         )
     pa.default_memory_pool().release_unused()  # For NumPy and torch, which have other allocators.
     return reading
+
+
+def read_addition(source: DataSource = None, **options: Any) -> TripleData:
+    """Triples to add to a graph. Nothing is split, and the vocabulary has the ids of all rows."""
+    DataOptions(**{name: options[name] for name in _SPLITTING if name in options}).refuse(
+        *(name for name in _SPLITTING if options.get(name)), because="an update splits nothing"
+    )
+    tables, settings, _ = _locate(source, "link", options | {"valid_fraction": 0.0, "test_fraction": 0.0})
+    reading: Any = _index(replace(tables, is_addition=True), "link", settings)
+    # What these rows alone say about held-out rows does not hold once they are added.
+    notes = [
+        note for note in reading.held_out.notes if not re.match("Split |(Valid|Test) has|.*_fraction is not", note)
+    ]
+    return replace(reading.with_all_ids(), notes=notes)
 
 
 def task_of(source: DataSource = None, **options: Any) -> Task:

@@ -38,8 +38,9 @@ def _parts(data: Dataset) -> tuple[dict[str, np.ndarray], dict[str, Vocabulary],
 
 def digest(data: Dataset, held_out: bool = True) -> str:
     """A hash of the ids and rows, with or without the validation and test rows."""
-    arrays, vocabularies, _ = _parts(data)
-    hashed = hashlib.sha256()
+    arrays, vocabularies, plain = _parts(data)
+    vocabularies.pop("unseen_entities", None)  # No model reads them.
+    hashed = hashlib.sha256(json.dumps(targets).encode() if (targets := plain.get("target_relations")) else b"")
     for name, rows in arrays.items():
         if held_out or not name.endswith((".valid", ".test")):
             hashed.update(f"{name}{rows.shape}".encode() + rows.tobytes())

@@ -1,6 +1,6 @@
 """The default for triples: the paths out of each query, blended with embeddings. It answers for new entities."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, Self
 
 import torch
@@ -160,12 +160,13 @@ class PathPredictor(LinkModel):
             )
         return notes
 
-    def for_data(self, data: Any) -> Self:
-        pinned = self.snapshot(self)  # The weights have the sizes that the first graph asked for.
-        pinned.layers = len(self.network.convs)
-        pinned.embedding_width = None if self.embedded is None else self.embedded.scorer.channels
-        pinned.hparams.update(layers=pinned.layers, embedding_width=pinned.embedding_width)
-        return super(PathPredictor, pinned).for_data(data)
+    def sized_settings(self) -> dict[str, Any]:
+        sizes: dict[str, Any] = {"layers": len(self.network.convs)}
+        if self.embedded is not None:
+            training = asdict(self._embedding_settings)
+            del training["inverse_relations"]
+            sizes |= {"embedding_width": self.embedded.scorer.channels, "embedding_training": training}
+        return sizes
 
     def forget_entities(self) -> None:
         """Score by the paths alone, as on a graph whose ids mean other things."""

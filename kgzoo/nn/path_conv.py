@@ -195,6 +195,7 @@ class PathConv(RelationalConv):
     ) -> tuple[Tensor, Tensor, Tensor, Hop]:
         """The checked features of the sources and the targets, the queries, and the edges as a `Hop`."""
         if isinstance(edges, Hop):
+            self._check_relations(edges.frontier)
             pair = (x, x) if isinstance(x, Tensor) else x
             self._check_features(*pair)
             if (found := tuple(map(len, pair))) != (size := (edges.num_sources, len(edges.edges.nodes))):
@@ -231,5 +232,8 @@ class PathConv(RelationalConv):
             self._check_features(x, x.new_empty(0, x.size(1) if self.widths[1] == -1 else self.widths[1]))
         if x.shape != (shape := (len(frontier.nodes), self.widths[0])):
             raise KgzooError(f"x must have the shape {list(shape)}, a row for each node of the frontier.")
+        self._check_relations(frontier)
+
+    def _check_relations(self, frontier: Frontier) -> None:
         if (count := frontier.graph.num_relations) > self.num_relations:
             raise KgzooError(f"The graph has {count} relations, but the layer has {self.num_relations}.")

@@ -11,8 +11,7 @@ import numpy as np
 
 from kgzoo.data import loading
 from kgzoo.data.dataset import Splits, TripleData
-from kgzoo.data.joining import joined, shared_rows, under_relations
-from kgzoo.data.options import DataOptions
+from kgzoo.data.joining import fitted_rows, joined, under_relations, were_fitted
 from kgzoo.data.wording import count
 from kgzoo.errors import KgzooError
 from kgzoo.evaluation.links import LinkEvaluator
@@ -22,7 +21,6 @@ from kgzoo.runs.saving import save_model
 from kgzoo.training.seeding import seeded
 
 Say = Callable[[str], None]
-_SPLITTING = "split", "valid_fraction", "test_fraction", "valid_from", "test_from", "split_seed", "target_relations"
 _POOLED = "mrr", "hits@1", "hits@3", "hits@10"
 
 
@@ -33,12 +31,7 @@ def update(run: Any, source: Any, options: dict[str, Any], out: Path, say: Say) 
     if folder.path.resolve().is_relative_to(run.path.resolve()):
         raise KgzooError(f"{out} lies in the run that is updated, which never changes. Choose another --out.")
     folder.require_unused()
-    DataOptions(**{name: options[name] for name in _SPLITTING if name in options}).refuse(
-        *(name for name in _SPLITTING if options.get(name)), because="an update splits nothing"
-    )
-    reading: Any = loading.read(source, task="link", **options | {"valid_fraction": 0.0, "test_fraction": 0.0})
-    notes = [note for note in reading.held_out.notes if not _is_about_split(note)]
-    data = joined(run.data, replace(reading.with_all_ids(), notes=notes))
+    data = joined(run.data, loading.read_addition(source, **options))
     for note in data.notes:
         say(note)
     model = _moved(run.model, data)
@@ -51,8 +44,7 @@ def update(run: Any, source: Any, options: dict[str, Any], out: Path, say: Say) 
         scratch.write_json(METRICS, run.metrics | {"updated": True})
         scratch.write_json(f"{MODEL}/{DETAILS}", run.details | {"notes": run.details["notes"] + data.notes})
         about = {name: run.folder.manifest[name] for name in ("task", "model", "class", "refit")}
-        settings = run.folder.manifest["settings"]
-        about["settings"] = {name: model.hparams.get(name, value) for name, value in settings.items()}
+        about["settings"] = run.folder.manifest["settings"] | model.sized_settings()
         report = Report(scratch, say, name=folder.path.resolve().name)
         report.write_figures(about)
         scratch.seal(about)
@@ -67,16 +59,14 @@ def update(run: Any, source: Any, options: dict[str, Any], out: Path, say: Say) 
 def test_on(run: Any, source: Any, options: dict[str, Any], say: Say) -> dict[str, float]:
     """The figures on another graph's test split, from that graph's own training triples."""
     _require_paths(run, "run on another graph")
-    reading = loading.read(source, task="link", **options)
+    old = run.data
+    targets = old.target_relations and {"target_relations": old.relations.ids_at(np.array(old.target_relations))}
+    reading = loading.read(source, task="link", **(targets or {}) | options)
     given: Any = reading.learning_from(("valid",)) if reading.own_splits == ("valid",) else reading.held_out
-    data, old = under_relations(given, run.data.relations), run.data
-    if given.target_relations is None and old.target_relations is not None:
-        data = replace(data, target_relations=old.target_relations)
-    notes = list(reading.held_out.notes)
+    data, notes = under_relations(given, old.relations), list(reading.held_out.notes)
     # Two graphs may number their entities alike by chance. Shared triples show that an id means the same in both.
-    is_same_world = 2 * shared_rows(data, data.splits.train, old).sum() > min(
-        map(len, (data.splits.train, old.splits.train))
-    )
+    shared = were_fitted(data, data.splits.train, old).sum()
+    is_same_world = 2 * shared > min(len(data.splits.train), len(fitted_rows(old)))
     model = _moved(run.model, data, keep_embeddings=is_same_world)
     if is_same_world:
         data = _without_learned(data, old, notes)
@@ -87,7 +77,7 @@ def test_on(run: Any, source: Any, options: dict[str, Any], say: Say) -> dict[st
     if not len(data.of_targets(data.splits.test)):
         raise KgzooError("This data has no test triple that the run could be measured on. Add a test table.")
     figures = LinkEvaluator(data).evaluate(model.predictor, "test").prefixed("test")
-    if len(data.of_targets(data.splits.valid)):
+    if len(data.of_targets(data.splits.valid)) and not is_same_world:
         figures |= _pooled(model, data, figures)
     return figures
 
@@ -96,11 +86,6 @@ def _require_paths(run: Any, task: str) -> None:
     if not getattr(run.model, "answers_new_entities", False):
         other = " PathPredictor can." if run.task == "link" else ""
         raise KgzooError(f"A {run.model_name} run cannot {task}.{other} Fit a new run on that data.")
-
-
-def _is_about_split(note: str) -> bool:
-    """What the new rows alone say about held-out rows does not hold for the joined data."""
-    return note.startswith(("Split ", "Valid has", "Test has")) or "_fraction is not used" in note
 
 
 def _moved(model: Any, data: TripleData, keep_embeddings: bool = True) -> Any:
@@ -114,7 +99,7 @@ def _moved(model: Any, data: TripleData, keep_embeddings: bool = True) -> Any:
 def _without_learned(data: TripleData, old: TripleData, notes: list[str]) -> TripleData:
     """The held-out triples that the run has trained on still filter the ranks, but are not asked."""
     train, *held_out = data.splits
-    learned = [shared_rows(data, rows, old) for rows in held_out]
+    learned = [were_fitted(data, rows, old) for rows in held_out]
     if total := int(sum(map(np.sum, learned))):
         notes.append(f"Left out {count(total, 'held-out triple')} that the run has trained on.")
     known = np.concatenate([train, *(rows[flags] for rows, flags in zip(held_out, learned, strict=True))])

@@ -286,7 +286,11 @@ class Run:
     @cached_property
     def _explanations(self) -> Explanations:
         if self._attention is None:
-            model = "KGAT, with its layers and interactions" if self.task == "recommendation" else "PathPredictor"
+            model = (
+                "KGAT, with its layers and interactions"
+                if self.task == "recommendation"
+                else "PathPredictor, with no score overridden"
+            )
             raise KgzooError(f"This {self.model_name} model has no attention paths to show. Fit {model}.")
         return Explanations(self.data, self._attention)
 

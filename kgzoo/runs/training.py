@@ -182,12 +182,14 @@ class Fit:
         self.folder.write_json(f"{MODEL}/{DETAILS}", results["details"])
         self.folder.write_json(METRICS, figures | ({"refit": True} if refit else {}))
         settings = self.settings["model"].get("init_args", {}) | self.settings["model"].get("dict_kwargs", {})
+        settings |= model.sized_settings()
         about = {"task": model.kind, "model": self.model_name, "settings": settings, "refit": refit}
         about["class"] = class_name(type(model))
         self.report.write_figures(about)
         self.folder.seal(about)
         if self.given is not None:
-            self._attach(self.given, model.data).to(model.device, model.dtype).load_state_dict(model.state_dict())
+            self._attach(self.given.keep_sizes(model), model.data).to(model.device, model.dtype)
+            self.given.load_state_dict(model.state_dict())
             model = self.given.eval()
         run = Run(self.folder.path, model)
         self.tracker.log_results(self.report.add_predictions(run), run.path / REPORT)
@@ -212,7 +214,7 @@ class Fit:
 
     def _repeating(self, first: Model, learned: tuple[str, ...]) -> Model:
         """A new model for more rows, with the lengths of training and all else that validation chose for `first`."""
-        model = self._attach(self._new_model(), self.reading.learning_from(learned))
+        model = self._attach(self._new_model().keep_sizes(first), self.reading.learning_from(learned))
         model.schedule.stop_after = self.progress["results"]["epochs"]
         model.schedule.last_batches = self.progress["results"].get("batches")
         model.adopt_choices(first)

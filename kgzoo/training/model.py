@@ -94,6 +94,16 @@ class Model(LightningModule):
     def adopt_choices(self, held_out: Any) -> None:
         """Before a refit, which has no validation data, take over what validation chose for the model `held_out`."""
 
+    def sized_settings(self) -> dict[str, Any]:
+        """The values that the data has given to settings which were left open. A refit and `for_data` keep them."""
+        return {}
+
+    def keep_sizes(self, other: "Model") -> Self:
+        """Build from now on with the `sized_settings` of another model. Each is an attribute of the same name."""
+        vars(self).update(sizes := other.sized_settings())
+        self.hparams.update(sizes)
+        return self
+
     def describe_choices(self) -> list[str]:
         """Notes on what the model has chosen for its data, for the log and the report."""
         return []
@@ -112,7 +122,7 @@ class Model(LightningModule):
 
     def for_data(self, data: KGDataModule | Dataset) -> Self:
         """A copy of the model on other data. Each id that both have keeps its weights, and new ids start at random."""
-        twin = self.snapshot(self)
+        twin = self.snapshot(self).keep_sizes(self)
         twin.schedule = Schedule()
         twin.attach(data.dataset(self.kind) if isinstance(data, KGDataModule) else data)
         carry_weights(self, twin.to(self.device, self.dtype))

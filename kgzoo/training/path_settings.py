@@ -90,9 +90,12 @@ def pair_hiding(data: TripleData) -> float:
 
 def embedding_settings(graph: Graph | None, given: dict[str, Any] | None) -> LinkSettings:
     """ComplEx's settings for a graph of this size and density, under the `given` ones."""
-    known = [each.name for each in fields(LinkSettings) if each.name != "inverse_relations"]
-    for name in (given or {}).keys() - known:
-        raise unknown_name("setting of embedding_training", name, known)
+    kinds = {each.name: each.type for each in fields(LinkSettings) if each.name != "inverse_relations"}
+    for name, value in (given or {}).items():
+        if name not in kinds:
+            raise unknown_name("setting of embedding_training", name, list(kinds))
+        if name != "loss" and not isinstance(value, int | kinds[name]):
+            raise KgzooError(f"embedding_training's {name} cannot be {value!r}. See `kgzoo fit --model.help ComplEx`.")
     usual: dict[str, Any] = {"n3": 0.02, "weight_decay": 0.0, "relation_lr": 1.0}
     if graph is not None and graph.num_entities > _FEW_ENTITIES:
         usual = {"n3": 0.05, "pool": 256, "beta2": 0.9, "epochs": 20}

@@ -28,7 +28,7 @@ def types_of(data):
         ("nodes.csv", NODES),
         ("nodes.csv", "Nodes of the graph\n\n" + NODES.replace(",", ";").replace("type", "Kind")),
         ("nodes.tsv", NODES.replace(",", "\t").partition("\n")[2]),
-        ("types.csv", NODES.replace("MILK,drink", "MILK, Drink") + "tea,TEA,drink\n"),
+        ("node_types.csv", NODES.replace("MILK,drink", "MILK, Drink") + "tea,TEA,drink\n"),
     ],
 )
 def test_a_table_of_nodes_gives_types_and_names(tmp_path, file, text):
@@ -58,7 +58,17 @@ def test_the_column_of_types_can_be_named_or_declined(tmp_path):
 )
 def test_a_table_that_cannot_be_right_is_refused(tmp_path, nodes, message):
     with pytest.raises(KgzooError, match=message):
-        load(write(tmp_path, {"triples.csv": TRIPLES, "nodes.csv": nodes}))
+        load(write(tmp_path, {"triples.csv": TRIPLES, "nodes.csv": nodes}), type_column="type")
+
+
+def test_a_file_that_only_has_the_name_is_passed_over(tmp_path):
+    data = load(write(tmp_path, {"triples.csv": TRIPLES, "nodes.csv": "id,type\n1,a\n2,b\n"}))
+    assert data.types is None and "So it is not used" in notes(data)
+
+
+def test_other_targets_are_other_data():
+    tables = {"train": families()[4:], "valid": families()[:4]}
+    assert len({storage.digest(load(tables, target_relations=name)) for name in (None, "lives_in", "child_of")}) == 3
 
 
 def test_a_hetero_data_has_its_node_types():

@@ -1,6 +1,7 @@
 """PathPredictor from its data to its answers. What all models share is in test_contract.py."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from pytorch_lightning.callbacks import LambdaCallback
@@ -13,6 +14,7 @@ from kgzoo.evaluation.blends import choose_blend
 from kgzoo.models import PathPredictor
 from kgzoo.predictors import paths
 from kgzoo.runs import checkpoints
+from kgzoo.training.path_settings import usual_layers
 from tests.graphs import assert_same_weights, families, family_splits, write_tables
 
 QUICK = {"epochs": 4, "layers": 3, "lr": 0.01, "embedding_width": 16, "embedding_training": {"epochs": 3}}
@@ -85,6 +87,14 @@ def test_a_refit_keeps_the_blend_that_validation_chose(fit):
     assert torch.equal(refitted.model.choices, held_out.model.choices)
 
 
+def test_a_refit_keeps_the_depth_that_was_measured(fit):
+    shares, settings = {"valid_fraction": 0.25, "test_fraction": 0.25}, TINY | {"layers": None}
+    run = fit(None, families().sample(frac=1, random_state=0), data_options=shares, **settings)
+    model = kgzoo.load(run.path).model
+    assert f"Paths of up to {len(model.network.convs)} edges" in "".join(run.details["notes"])
+    assert len(model.network.convs) > usual_layers(model.graph)
+
+
 def test_a_list_from_the_leaders_is_the_list_from_all_scores(fit, monkeypatch):
     monkeypatch.setattr(paths, "SHORTLIST", 20)
     run = fit(None, family_splits(), embeddings=False, epochs=1, layers=2)
@@ -114,10 +124,16 @@ def test_each_step_of_a_path_is_a_triple_from_whichever_end_it_is_asked(run):
             assert {(s["from"], s["relation"], s["to"])[:: 1 if s["forward"] else -1] for s in steps} <= facts
 
 
-def test_another_relation_weighs_the_paths_otherwise(run):
-    own, other = (run.explain(**ELDER | {"relation": name}) for name in ("grandchild_of", "lives_in"))
-    assert abs(own["weight"][0] - other.set_index("path")["weight"].get(own["path"][0], 0)) > 0.05
-    assert own["score"][0] > other["score"][0] + 2
+def test_each_relation_is_explained_by_its_own_rule(fit):
+    """An aunt is a mother's sister, and a mentor a firm's boss. For person 0 those two are the same."""
+    rows = [("p0", "mother", "m0"), ("m0", "sister", "both"), ("p0", "works_at", "f0"), ("f0", "boss", "both")]
+    for n in range(1, 100):
+        rows += [(f"p{n}", "mother", f"m{n}"), (f"m{n}", "sister", f"a{n}"), (f"p{n}", "aunt", f"a{n}")]
+        rows += [(f"p{n}", "works_at", f"f{n}"), (f"f{n}", "boss", f"b{n}"), (f"p{n}", "mentor", f"b{n}")]
+    data = {"train": pd.DataFrame(rows, columns=["head", "relation", "tail"])}
+    run = fit(None, data, data_options={"valid_fraction": 0}, embeddings=False, epochs=3, layers=2)
+    best = [run.explain(head="p0", relation=name, tail="both")["path"][0] for name in ("aunt", "mentor")]
+    assert best == ["p0 -[mother]-> m0 -[sister]-> both", "p0 -[works_at]-> f0 -[boss]-> both"]
 
 
 def test_a_known_triple_is_explained_without_its_own_edge(run):
@@ -140,6 +156,7 @@ def test_a_triple_that_no_path_reaches_still_has_its_score_and_rank(fit):
         ({"hide_pairs": -1}, "hide_pairs must be from 0 to 1"),
         ({"layers": 0}, "layers must be above 0"),
         ({"embeddings": False, "embedding_width": 8}, "no use without embeddings"),
+        ({"embedding_training": {"epochs": 1.5}}, "epochs cannot be 1.5"),
         ({"embedding_training": {"epoch": 3}}, "Nearest: 'epochs'"),
     ],
 )

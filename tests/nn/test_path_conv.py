@@ -210,6 +210,7 @@ def test_wrong_input_is_named():
         "a row for each node of the frontier": lambda: conv.follow(randn(2, 4), start, query),
         r"query must have the shape \[1, 5\], not \[2, 5\]": lambda: conv.follow(x, start, randn(2, 5)),
         "4 relations, but the layer has 3": lambda: conv.follow(x, wider, query),
+        "3 relations, but the layer has 2": lambda: PathConv(4, 3, 2)(x, conv.follow(x, start, query), query=query),
         "x must be such a pair": lambda: conv((x, randn(9, 4)), conv.follow(x, start, query), query=query),
         "query must have the shape .* not None": lambda: conv(every, graph),
         "out of range for 1 queries": lambda: conv(every, graph, None, query, torch.arange(NODES - 1)),

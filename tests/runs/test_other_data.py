@@ -67,6 +67,32 @@ def test_rows_are_counted_and_none_is_both_known_and_held_out(run, tmp_path, cap
     assert data.splits.test[-1, 0] >= len(data.entities)
 
 
+def test_skipped_and_settled_rows_are_counted(run, tmp_path, capsys):
+    tables = family_splits()
+    more = {"train": tables["test"][:2].assign(label=0), "test": pd.concat([tables["train"][:3], tables["valid"][:1]])}
+    assert len(run.update(more, tmp_path / "new").data.splits.test) == len(tables["test"]) - 2
+    said = capsys.readouterr().err
+    assert "settle 2 triples" in said and "Skipped 4 triples" in said and "Held out" not in said
+
+
+def test_a_held_out_triple_can_be_answered_once_its_entity_has_come(fit, tmp_path):
+    tables, asked = family_splits(), table("baby grandchild_of elder3, baby lives_in town0", TRIPLE)
+    run = fit(None, tables | {"test": pd.concat([tables["test"], asked])}, **TINY)
+    figures = kgzoo.load(run.path).update(pd.concat([NEWBORN, asked[1:]]), tmp_path / "new", quiet=True).test()
+    assert (run.metrics["test/unseen_rows"], figures["test/unseen_rows"]) == (2, 0)
+    assert figures["test/triples"] == run.metrics["test/triples"] - 1
+
+
+def test_an_update_changes_nothing_about_what_was_trained_on(run, tmp_path):
+    tables = family_splits()
+    learned, rest = tables["train"][3::40], tables["train"].drop(tables["train"].index[3::40])
+    more = pd.concat([learned.assign(label=0), tables["test"].assign(label=1)])
+    updated = kgzoo.load(run.update(more, tmp_path / "new", quiet=True).path)
+    other = {"train": rest, "test": pd.concat([learned, tables["test"][1:]])}
+    assert updated.test(other, quiet=True) == run.test(other, quiet=True)
+    assert run.test(other, quiet=True)["test/triples"] == len(tables["test"]) - 1
+
+
 def test_types_and_names_come_along(fit, tmp_path):
     ids = pd.unique(families()[["head", "tail"]].values.ravel())
     nodes = pd.DataFrame({"id": ids, "type": ["Town" if "town" in each else "Person" for each in ids]})

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from kgzoo.data.indexing.numbering import MISSING, names_for, positions
 from kgzoo.data.layouts.source import Source
-from kgzoo.data.options import DataOptions, flag
+from kgzoo.data.options import NO_COLUMN, DataOptions, flag
 from kgzoo.data.tables.sheet import Column, Sheet
 from kgzoo.data.tables.values import is_missing
 from kgzoo.data.vocabulary import Vocabulary
@@ -40,10 +40,14 @@ def read_nodes(source: Source, entities: pa.Array, options: DataOptions) -> Node
     ids, sheet = table.ids("named"), table.sheet
     listed = positions(entities, ids.combine_chunks()) != MISSING
     if not listed.any():
-        raise KgzooError(
+        fault = (
             f"{sheet.origin} lists none of the triples' entities. It has ids such as {quote(ids[:2].to_pylist())}, and "
-            f"they have {quote(entities[:2].to_pylist())}. Write them alike, or remove that table."
+            f"they have {quote(entities[:2].to_pylist())}."
         )
+        if options.nodes or options.column("type") not in (None, NO_COLUMN):
+            raise KgzooError(f"{fault} Write them alike.")
+        notes.append(f"{fault} So it is not used.")
+        return Nodes()
     if unused := int((positions(ids, entities) == MISSING).sum()):
         notes.append(f"{sheet.name}: no triple has {count(unused, 'node')} of it, so those are never predicted.")
     names = Sheet(sheet.origin, None, [ids, table.cells("name")]) if "name" in table.positions else None

@@ -131,7 +131,7 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
         rows["true"] = _never_false(rows)
     rows = without_repeats(rows, TRIPLE, "triple", notes)
     own = rows["part"] == TRAIN
-    if not rows["true"][own].any():
+    if not rows["true"][own].any() and not source.is_addition:
         raise KgzooError(f"No training triple is labelled true. Check the labels, or set {flag('label_column')}.")
     names, nodes = read_names(source, options), read_nodes(source, entities.ids, options)
     targets = _target_ids(named_vocabulary("relation", relations.ids, source.relation_names), options)
@@ -142,7 +142,7 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
     def dataset(learned: tuple[str, ...], all_ids: bool = False) -> TripleData:
         """The data with the splits `learned` moved into train. It knows the ids of true triples that start there."""
         known = rows["true"] & (into_train(rows["given"], learned) == TRAIN) | all_ids
-        triples, entity_ids, relation_ids = _known_first(rows, known, entities.ids, relations.ids)
+        triples, entity_ids, unseen, relation_ids = _known_first(rows, known, entities.ids, relations.ids)
         splits, negatives = as_splits(triples, into_train(rows["part"], learned), rows["true"])
         types, entity_types = nodes.types_of(entity_ids)
         return TripleData(
@@ -150,6 +150,7 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
             relations=named_vocabulary("relation", relation_ids, source.relation_names),
             splits=splits,
             negatives=negatives,
+            unseen_entities=Vocabulary("entity", unseen) if len(unseen) else None,
             types=types,
             entity_types=entity_types,
             target_relations=None if targets is None else positions(targets, relation_ids).tolist(),
@@ -213,14 +214,14 @@ def _hold_out_pairs(
 
 def _known_first(
     rows: pd.DataFrame, known: pd.Series, entity_ids: pa.Array, relation_ids: pa.Array
-) -> tuple[np.ndarray, pa.Array, pa.Array]:
-    """The triples, numbered so that the entities and relations of the `known` rows come first, and those ids."""
+) -> tuple[np.ndarray, pa.Array, pa.Array, pa.Array]:
+    """The triples with the ids of the `known` rows numbered first, those entities, the others, and those relations."""
     if known.all():
-        return rows[TRIPLE].to_numpy(), entity_ids, relation_ids
+        return rows[TRIPLE].to_numpy(), entity_ids, entity_ids[:0], relation_ids
     entities = Order.of(entity_ids, [rows["head"][known], rows["tail"][known]])
     relations = Order.of(relation_ids, [rows["relation"][known]])
     columns = entities.new[rows["head"]], relations.new[rows["relation"]], entities.new[rows["tail"]]
-    return np.column_stack(columns), entities.known, relations.known
+    return np.column_stack(columns), entities.known, entities.ids[len(entities.known) :], relations.known
 
 
 def _note_twins(splits: Splits, notes: list[str]) -> None:

@@ -15,7 +15,7 @@ OTHER_NAMES = {
     "valid": ("validation", "val", "dev"),
     "triples": ("kg", "graph"),
     "items": ("products", "movies"),
-    "nodes": ("types", "node_types", "entity_types"),
+    "nodes": ("node_types", "entity_types"),
 }
 # Words inside a longer name, as in BX-Book-Ratings.csv. The first table that has one of a name's words takes it.
 KEYWORDS = {

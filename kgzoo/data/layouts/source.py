@@ -32,6 +32,8 @@ class Source:
     idle_users: list[str] = field(default_factory=list)
     linked_items_only: bool = False
     items_have_attributes: bool = True
+    # Rows to add to other data need not make a graph by themselves.
+    is_addition: bool = False
 
     def open(self, name: str, kinds: tuple[str, ...], options: DataOptions) -> Sheet:
         sheet = open_table(self.tables[name], name, kinds, options)
