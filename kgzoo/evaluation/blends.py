@@ -7,8 +7,10 @@ import numpy as np
 
 from kgzoo.evaluation.base import Processes
 from kgzoo.predictors.blending import Blend
+from kgzoo.predictors.paths import SHORTLIST
 
 _WEIGHTS = np.linspace(0, 1, 11).round(1).tolist()
+_ENDS, _TRIPLES = ("head", "tail"), 8192
 _UNVALIDATED = 0.5
 _AFFORDABLE = 0.998
 """The share of the MRR that shortlists must keep. They make a query's cost independent of the graph's size."""
@@ -16,25 +18,30 @@ _AFFORDABLE = 0.998
 
 def choose_blend(evaluator: Any, predictor: Any, weight: float | None, processes: Processes) -> Blend:
     """The blend with the best validation MRR. A given `weight` is kept."""
-    if not len(evaluator.sample):
+    if not len(evaluator.sample()):
         return Blend(_UNVALIDATED, _UNVALIDATED) if weight is None else Blend(weight, weight)
-    weights = _WEIGHTS if weight is None else [weight]
 
-    def measure(parts: tuple[str, ...], blends: list[Blend]) -> np.ndarray:
-        score = partial(predictor.score_blends, blends=blends)
-        ranks = [
-            evaluator.ranks_under(score, len(blends), "valid", part, evaluator.sample, processes) for part in parts
-        ]
-        return (1 / np.concatenate(ranks)).mean(0)
+    def mrr(parts: tuple[str, ...], blends: list[Blend], triples: np.ndarray) -> np.ndarray:
+        rank = partial(evaluator.ranks_under, partial(predictor.score_blends, blends=blends), len(blends), "valid")
+        return (1 / np.concatenate([rank(part, triples, processes) for part in parts])).mean(0)
 
-    plain = [Blend(each, each) for each in weights]
-    entities = measure(("head", "tail"), plain)
-    best = _best(entities)
-    blend = Blend(weights[best], weights[_best(measure(("relation",), plain))], shortlists=True)
-    return blend._replace(shortlists=bool(measure(("head", "tail"), [blend])[0] >= _AFFORDABLE * entities[best]))
+    if weight is None:
+        each = [Blend(weight, weight) for weight in _WEIGHTS]
+        entities = _best(mrr(_ENDS, each, evaluator.sample(_TRIPLES)))
+        blend = Blend(entities, _best(mrr(("relation",), each, evaluator.sample())))
+    else:
+        blend = Blend(weight, weight)
+    if predictor.graph.num_entities <= SHORTLIST:
+        return blend
+    whole, shortlisted = mrr(_ENDS, [blend, blend._replace(shortlists=True)], evaluator.sample())
+    return blend._replace(shortlists=bool(shortlisted >= _AFFORDABLE * whole))
 
 
-def _best(figures: np.ndarray) -> int:
-    """The middle one of equals."""
-    best = np.flatnonzero(figures == figures.max())
-    return int(best[len(best) // 2])
+def _best(figures: np.ndarray) -> float:
+    """The weight at the top of the smoothed figures, since neighbours differ by less than their noise.
+
+    Among equals it is the middle one.
+    """
+    smoothed = np.convolve(np.pad(figures, 1, mode="edge"), [1, 2, 1], "valid")
+    best = np.flatnonzero(smoothed == smoothed.max())
+    return _WEIGHTS[best[len(best) // 2]]

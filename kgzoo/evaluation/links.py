@@ -1,7 +1,6 @@
 """How link predictors are evaluated."""
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,14 +34,13 @@ class LinkEvaluator:
         data = self.data
         return "Frequency", FrequencyPredictor(data.splits.train, len(data.entities), len(data.relations)), self
 
-    @cached_property
-    def sample(self) -> np.ndarray:
-        """The validation triples that choices are made on."""
+    def sample(self, size: int = _SAMPLE) -> np.ndarray:
+        """Validation triples to make a choice on, the same ones each time."""
         triples = self.data.of_targets(self.data.splits.valid)
-        return triples[np.random.default_rng(0).permutation(len(triples))[:_SAMPLE]]
+        return triples[np.random.default_rng(0).permutation(len(triples))[:size]]
 
     def monitored(self, predictor: TriplePredictor, processes: Processes = ALONE) -> float:
-        ranks = np.concatenate([self.ranks(predictor, "valid", part, self.sample, processes) for part in _ENDS])
+        ranks = np.concatenate([self.ranks(predictor, "valid", part, self.sample(), processes) for part in _ENDS])
         return rank_metrics(ranks, len(self.data.entities))["mrr"]
 
     def evaluate(self, predictor: TriplePredictor, split: HeldOut, processes: Processes = ALONE) -> Evaluation:

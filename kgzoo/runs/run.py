@@ -286,12 +286,11 @@ class Run:
     @cached_property
     def _explanations(self) -> Explanations:
         if self._attention is None:
-            model = (
-                "KGAT, with its layers and interactions"
-                if self.task == "recommendation"
-                else "PathPredictor, with no score overridden"
-            )
-            raise KgzooError(f"This {self.model_name} model has no attention paths to show. Fit {model}.")
+            models = {
+                "recommendation": "KGAT, with its layers and interactions",
+                "link": "KBGAT with layers, or a PathPredictor whose scores are not overridden",
+            }
+            raise KgzooError(f"This {self.model_name} model has no attention paths to show. Fit {models[self.task]}.")
         return Explanations(self.data, self._attention)
 
     def __repr__(self) -> str:

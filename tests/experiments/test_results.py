@@ -15,7 +15,9 @@ def test_rows_have_files_of_their_own_and_every_published_figure_has_a_row(tmp_p
 
 def test_each_ablation_changes_its_model():
     for row in (row for row in EVERY_ROW if row.ablation and row.data in ("music", "wn18rr")):
-        plain = FitConfig([f"--recipe={row.recipe}"]).saved["model"]["init_args"]
+        plain = FitConfig([f"--recipe={row.recipe}" if row.recipe else f"--model={row.model}"]).saved["model"][
+            "init_args"
+        ]
         assert all(plain[name] != value for name, value in row.settings.items())
 
 
