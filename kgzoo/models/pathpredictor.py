@@ -19,11 +19,11 @@ from kgzoo.predictors.embeddings import EmbeddingPredictor
 from kgzoo.predictors.paths import PathTriplePredictor
 from kgzoo.training.link import LinkRanking
 from kgzoo.training.link_model import LinkModel
-from kgzoo.training.path_settings import PathSettings, embedding_settings, pair_hiding, usual_layers
+from kgzoo.training.path_settings import PathSettings, embedding_settings, pair_hiding, usual_layers, usual_nodes
 from kgzoo.training.paths import PathRanking
 from kgzoo.training.stage import Network, Stage
 
-_NODES_A_QUERY = 2048
+_EDGES_A_QUERY = 49_152
 _LARGEST_GRADIENT = 2.0
 
 
@@ -35,10 +35,10 @@ class PathPredictor(LinkModel):
     Args:
         embeddings: With false there is no ComplEx, and no parameter for any entity.
         width: Width of the state that a path carries. Multiples of 32 are much faster on the CPU.
-        layers: The longest path. By default from 3 on a dense graph to 8 on a sparse one.
-        nodes: Entities that a query keeps in each layer. By default 2,048 over all layers.
-        senders: Those of them whose edges the next layer considers.
-        edges: Edges that a query follows in each layer. By default 12 for each of `nodes`.
+        layers: The longest path. By default from 3 on a dense graph to 6 on a sparse one.
+        nodes: Entities that a query keeps in each layer. By default 4,096 over all layers, and fewer on a small graph.
+        senders: Those of them whose edges the next layer considers. By default two fifths, and at least 128.
+        edges: Edges that a query follows in each layer. By default 49,152 over all layers.
         attention: With false, the walk takes all of an entity's edges alike.
         path_weight: The paths' weight in the blend, from 0 to 1. By default validation chooses it.
         embedding_width: Real numbers in an embedding. By default 256, and 512 with 100 relations or more.
@@ -55,7 +55,7 @@ class PathPredictor(LinkModel):
         width: int = 32,
         layers: int | None = None,
         nodes: int | None = None,
-        senders: int = 128,
+        senders: int | None = None,
         edges: int | None = None,
         attention: bool = True,
         path_weight: float | None = None,
@@ -78,8 +78,8 @@ class PathPredictor(LinkModel):
 
     def build(self, graph: Graph) -> None:
         layers = self.layers or usual_layers(graph)
-        nodes = self.nodes or max(1, _NODES_A_QUERY // layers)
-        budget = Budget(self.senders, self.edges or 12 * nodes, nodes)
+        nodes = self.nodes or usual_nodes(graph, layers)
+        budget = Budget(self.senders or max(128, 2 * nodes // 5), self.edges or -(-_EDGES_A_QUERY // layers), nodes)
         self.network = PathNetwork(graph, self.width, layers, budget, self.learns_attention)
         self.embedded = self._new_embeddings(graph) if self.has_embeddings else None
         share = pair_hiding(self.data) if self.settings.hide_pairs is None else self.settings.hide_pairs
@@ -161,7 +161,7 @@ class PathPredictor(LinkModel):
         return notes
 
     def sized_settings(self) -> dict[str, Any]:
-        sizes: dict[str, Any] = {"layers": len(self.network.convs)}
+        sizes: dict[str, Any] = {"layers": len(self.network.convs), "nodes": self.network.budget.nodes}
         if self.embedded is not None:
             training = asdict(self._embedding_settings)
             del training["inverse_relations"]

@@ -14,6 +14,7 @@ from kgzoo.training.link import LinkSettings
 from kgzoo.training.paths import pair_keys
 
 _FEW_ENTITIES, _SPARSE = 4096, 5
+_NODES_A_QUERY = 4096
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class PathSettings:
 
     Args:
         epochs: The most epochs to train.
-        queries: Training queries in an epoch. By default 0.6 a triple, within 6,000 and 65,536, and at most 2 a triple.
+        queries: Training queries in an epoch. By default 0.3 a triple, within 6,000 and 32,768, and at most 2 a triple.
         batch_size: Queries a step, over all processes.
         lr: Adam's learning rate.
         lr_decay: Lower the rate along half a cosine.
@@ -59,7 +60,7 @@ class PathSettings:
         return 0.9, 0.99
 
     def queries_for(self, triples: int) -> int:
-        return self.queries or min(2 * triples, max(6000, round(0.6 * triples)), 2**16)
+        return self.queries or min(2 * triples, max(6000, round(0.3 * triples)), 2**15)
 
     def edge_dropout_for(self, triples: int) -> float:
         passes = self.epochs * self.queries_for(triples) / (2 * triples)
@@ -67,10 +68,15 @@ class PathSettings:
 
 
 def usual_layers(graph: Graph) -> int:
-    """Two more than the steps in which a walk could reach all entities, at the degree that it typically meets."""
+    """One more than the steps in which a walk could reach all entities, at the degree that it typically meets."""
     degrees = torch.bincount(graph.triples[:, ::2].flatten()).clamp(min=1).double()
     growth = float((degrees * degrees.log()).sum() / degrees.sum())
-    return min(max(round(math.log(graph.num_entities) / max(growth, 0.1)) + 2, 3), 8)
+    return min(max(round(math.log(graph.num_entities) / max(growth, 0.1)) + 1, 3), 6)
+
+
+def usual_nodes(graph: Graph, layers: int) -> int:
+    """A wide frontier gains more than long paths or long training do, until it covers much of the graph."""
+    return max(1, min(_NODES_A_QUERY // layers, max(256, graph.num_entities // 8)))
 
 
 def pair_hiding(data: TripleData) -> float:

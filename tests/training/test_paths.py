@@ -109,7 +109,7 @@ def test_pairs_are_hidden_as_often_as_the_validation_split_keeps_them_apart():
     assert pair_hiding(load(twins)) == 0.5
 
 
-@pytest.mark.parametrize(("triples", "layers"), [(1000, 8), (60_000, 3)])
+@pytest.mark.parametrize(("triples", "layers"), [(1000, 6), (60_000, 3)])
 def test_a_sparser_graph_gets_longer_paths(triples, layers):
     rows = torch.randint(1000, (triples, 3), generator=torch.Generator().manual_seed(0)) % torch.tensor([1000, 1, 1000])
     assert usual_layers(Graph(triples=rows, num_entities=1000, num_relations=1)) == layers
