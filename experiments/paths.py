@@ -32,7 +32,7 @@ def inductive(folder: Path) -> None:
     for other in sorted(folder.glob("*_ind")):
         with tempfile.TemporaryDirectory() as out, kgzoo.keep_freed_memory():
             source = other.with_name(other.name.removesuffix("_ind"))
-            run = kgzoo.fit(None, source, out, wandb="disabled", quiet=True)
+            run = kgzoo.fit(None, source, out, embeddings=False, wandb="disabled", quiet=True)
             found = run.test(other, quiet=True)
             figures.append((found["test/pooled_mrr"], found["test/pooled_hits@10"], run.metrics["fit_seconds"]))
         print("| {} | {:.3f} | {:.3f} | {:.0f} |".format(source.name, *figures[-1]), flush=True)
