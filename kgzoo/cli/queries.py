@@ -9,7 +9,7 @@ from kgzoo.cli.printing import print_frame
 from kgzoo.data.options import DataOptions
 from kgzoo.data.tables.text import read_text
 from kgzoo.errors import KgzooError
-from kgzoo.predictors.base import PARTS
+from kgzoo.predictors.base import PARTS, SIDES
 from kgzoo.runs.run import Run, load
 from kgzoo.text import say
 
@@ -41,9 +41,7 @@ def explain(arguments: list[str]) -> None:
     for part in ends:
         parser.add_argument(f"--{part}", help=f"the {part}, by id or display name")
     parser.add_argument("-k", type=int, default=3, help="paths to show (default: 3)")
-    parser.add_argument(
-        "--side", choices=("head", "tail"), default="tail", help="the end that is asked for (default: tail)"
-    )
+    parser.add_argument("--side", choices=SIDES, default="tail", help="the end that is asked for (default: tail)")
     parser.add_argument("--picture", metavar="FILE.svg", help="also draw the paths")
     options = parser.parse_args(arguments)
     table = load_run(options).explain(**{name: getattr(options, name) for name in (*ends, "k", "side", "picture")})

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from kgzoo.evaluation.base import Processes
+from kgzoo.predictors.base import SIDES
 from kgzoo.predictors.blending import Blend
 from kgzoo.predictors.paths import SHORTLIST
 
 _WEIGHTS = np.linspace(0, 1, 11).round(1).tolist()
-_ENDS, _TRIPLES = ("head", "tail"), 8192
+_TRIPLES = 8192
 _UNVALIDATED = 0.5
 _AFFORDABLE = 0.998
 """The share of the MRR that shortlists must keep. They make a query's cost independent of the graph's size."""
@@ -27,13 +28,13 @@ def choose_blend(evaluator: Any, predictor: Any, weight: float | None, processes
 
     if weight is None:
         each = [Blend(weight, weight) for weight in _WEIGHTS]
-        entities = _best(mrr(_ENDS, each, evaluator.sample(_TRIPLES)))
+        entities = _best(mrr(SIDES, each, evaluator.sample(_TRIPLES)))
         blend = Blend(entities, _best(mrr(("relation",), each, evaluator.sample())))
     else:
         blend = Blend(weight, weight)
     if predictor.graph.num_entities <= SHORTLIST:
         return blend
-    whole, shortlisted = mrr(_ENDS, [blend, blend._replace(shortlists=True)], evaluator.sample())
+    whole, shortlisted = mrr(SIDES, [blend, blend._replace(shortlists=True)], evaluator.sample())
     return blend._replace(shortlists=bool(shortlisted >= _AFFORDABLE * whole))
 
 

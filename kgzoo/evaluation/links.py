@@ -13,11 +13,10 @@ from kgzoo.evaluation.base import ALONE, Evaluation, HeldOut, Processes
 from kgzoo.evaluation.clicks import auc, average_precision
 from kgzoo.evaluation.ranks import filtered_ranks, rank_metrics
 from kgzoo.ops.chunks import chunk_size
-from kgzoo.predictors.base import PARTS, Array, Part, TriplePredictor
+from kgzoo.predictors.base import PARTS, SIDES, Array, Part, TriplePredictor
 from kgzoo.predictors.counts import FrequencyPredictor
 
 _SAMPLE = 2048
-_ENDS: tuple[Part, Part] = ("head", "tail")
 
 
 class LinkEvaluator:
@@ -40,12 +39,12 @@ class LinkEvaluator:
         return triples[np.random.default_rng(0).permutation(len(triples))[:size]]
 
     def monitored(self, predictor: TriplePredictor, processes: Processes = ALONE) -> float:
-        ranks = np.concatenate([self.ranks(predictor, "valid", part, self.sample(), processes) for part in _ENDS])
+        ranks = np.concatenate([self.ranks(predictor, "valid", part, self.sample(), processes) for part in SIDES])
         return rank_metrics(ranks, len(self.data.entities))["mrr"]
 
     def evaluate(self, predictor: TriplePredictor, split: HeldOut, processes: Processes = ALONE) -> Evaluation:
         triples = self.data.of_targets(getattr(self.data.splits, split))
-        parts: tuple[Part, ...] = (*_ENDS, "relation")
+        parts: tuple[Part, ...] = (*SIDES, "relation")
         ranks = {part: self.ranks(predictor, split, part, triples, processes) for part in parts}
         seen = self._is_seen(triples)
         figures = self._figures(ranks, np.ones_like(seen))
@@ -128,7 +127,7 @@ class LinkEvaluator:
 
     def _figures(self, ranks: dict[Part, np.ndarray], rows: np.ndarray) -> dict[str, float]:
         entities = len(self.data.entities)
-        figures = rank_metrics(np.concatenate([ranks[part][rows] for part in _ENDS]), entities)
+        figures = rank_metrics(np.concatenate([ranks[part][rows] for part in SIDES]), entities)
         for part, values in ranks.items():
             metrics = rank_metrics(values[rows], len(self.data.relations) if part == "relation" else entities)
             figures |= {f"{part}_{name}": value for name, value in metrics.items()}

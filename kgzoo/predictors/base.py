@@ -9,6 +9,8 @@ Array: TypeAlias = Any
 """A tensor on the predictor's device, or a NumPy array where the predictor runs without torch."""
 Part = Literal["head", "relation", "tail"]
 PARTS: tuple[Part, ...] = ("head", "relation", "tail")
+Side = Literal["head", "tail"]
+SIDES: tuple[Side, Side] = ("head", "tail")
 SCORES_AT_ONCE = 2**22
 
 

@@ -83,7 +83,8 @@ class PathTriplePredictor(TriplePredictor):
         kept = (graph.triples[:, None] != graph.triples.new_tensor(triples)).any(2).all(1)
         if kept.all():
             return self
-        return type(self)(self.network, graph.with_triples(graph.triples[kept]), self.blend, *self._vectors)
+        smaller = graph.with_triples(graph.triples[kept])
+        return type(self)(self.network, smaller, self.blend, self.embedded, self.has_vector)
 
     def score(self, part: Part, first: Array, second: Array) -> Tensor:
         return next(self.score_blends(part, first, second, [self.blend]))
@@ -131,10 +132,6 @@ class PathTriplePredictor(TriplePredictor):
     def hops(self, anchors: Array, relations: Array) -> list[Hop]:
         """The edges that these queries follow, layer by layer. An inverse relation asks for a head."""
         return self.network(self.graph, PathQuery(*self._query("tail", anchors, relations))).hops
-
-    @property
-    def _vectors(self) -> tuple[EmbeddingPredictor | None, Tensor | None]:
-        return self.embedded, self.has_vector
 
     def _query(self, part: Part, first: Array, second: Array) -> tuple[Tensor, Tensor]:
         """A head is the tail of the inverse relation."""

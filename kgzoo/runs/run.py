@@ -8,7 +8,7 @@ from functools import cached_property
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from safetensors.numpy import load as load_arrays
@@ -17,6 +17,7 @@ from kgzoo.checks import require_choice
 from kgzoo.data import storage
 from kgzoo.errors import KgzooError
 from kgzoo.files import write_text
+from kgzoo.predictors.base import Side
 from kgzoo.predictors.saved import KINDS, load_predictor
 from kgzoo.queries.explain import Explanations, QueryExplanations
 from kgzoo.queries.export import export
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Ids = str | int | Iterable[str | int]
-Side = Literal["head", "tail"]
 _QUERY_OF = {"recommendation": "recommend", "link": "predict"}
 
 

@@ -1,6 +1,6 @@
 """What all models that complete triples share, however they score."""
 
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 import torch
@@ -10,11 +10,9 @@ from kgzoo.checks import require_choice
 from kgzoo.data.dataset import TripleData
 from kgzoo.evaluation.links import LinkEvaluator
 from kgzoo.nn.networks import Graph
-from kgzoo.predictors.base import Array, Part, TriplePredictor
+from kgzoo.predictors.base import Array, Part, Side, TriplePredictor
 from kgzoo.queries.predict import Predictions
 from kgzoo.training.model import Model
-
-Side = Literal["head", "tail"]
 
 
 class LinkModel(Model):
