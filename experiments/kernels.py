@@ -67,6 +67,7 @@ JOBS = [
     Job(["convkb_walk"], "KBGAT", "wn18rr", steps=1, test=True),
     Job(["edge_dot"], "KGAT", "ml-1m-dbpedia", {"attention": "end-to-end"}, note=" with end-to-end attention"),
     Job(_PATH_KERNELS, "PathPredictor", "wn18rr", {"embeddings": False}, steps=30),
+    Job(["path_walk"], "PathPredictor", "wn18rr", {"embeddings": False}, steps=30, test=True),
     Job(["label_walk", "mixture"], "KGNNLS", "ml-100k"),
     Job(["softmax_loss"], "KGAT", "last-fm-part"),
     Job(["top_k"], "MF", "last-fm-part", test=True),

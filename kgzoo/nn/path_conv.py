@@ -14,6 +14,7 @@ from kgzoo.nn.lazy_widths import Widths
 from kgzoo.nn.relational_conv import Edges, Features, Off, RelationalConv, WithAttention
 from kgzoo.ops.frontier import Selection, select
 from kgzoo.ops.paths import (
+    LARGEST_LOGIT,
     LEAST_FLOW,
     node_update,
     normalise_weights,
@@ -22,8 +23,6 @@ from kgzoo.ops.paths import (
     sum_messages,
     weigh_halves,
 )
-
-_LARGEST_LOGIT = 15.0
 
 
 class PathConv(RelationalConv):
@@ -183,7 +182,7 @@ class PathConv(RelationalConv):
             keys = x + self.lin_key(queries).index_select(0, batch)
             walk, gates = row_products(keys, rows, self.att, relations).addcmul(self.lin_size.weight, sizes)
             # Clipping costs fewer passes than subtracting each node's largest logit.
-            walk, gates = walk.clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT).exp(), gates.sigmoid()
+            walk, gates = walk.clamp(-LARGEST_LOGIT, LARGEST_LOGIT).exp(), gates.sigmoid()
         else:
             walk, gates = sizes.exp(), torch.ones_like(sizes)
         totals = sum_at(walk, rows, len(x)).clamp(min=LEAST_FLOW)

@@ -33,6 +33,7 @@ KERNELS = {
     "mixture": 2**16,  # pairs × width
     "node_update": 0,
     "path_messages": 0,
+    "path_walk": 2**13,  # edges of the graph
     "row_products": 0,
     "softmax_loss": 2**20,  # scores
     "top_k": 2**19,  # scores of a block

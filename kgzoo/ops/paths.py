@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from kgzoo.ops.dispatch import LANES, find_kernel, fits_vectors
 from kgzoo.ops.frontier import Selection
 
+LARGEST_LOGIT = 15.0
 LEAST_FLOW = 1e-14
 """Added to each edge's flow, which would else underflow along a long path."""
 

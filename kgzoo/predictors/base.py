@@ -75,7 +75,7 @@ class TriplePredictor(Predictor):
         raise NotImplementedError
 
     def leaders(self, part: Part, first: Array, second: Array) -> tuple[Array, Array] | None:
-        """For one query, some rising candidates and their [1, n] scores, which are above those of all others.
+        """For one query, some candidates and their [1, n] scores, which are above those of all others.
 
         A predictor gives them if that is cheaper than scoring all.
         """

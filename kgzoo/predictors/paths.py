@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from kgzoo.nn.frontier import Budget, Hop
 from kgzoo.nn.networks import Graph
+from kgzoo.nn.networks.path_scores import PathScores
 from kgzoo.nn.networks.paths import ANY_RELATION, PathNetwork, PathQuery
-from kgzoo.ops.adjacency import sorted_set
+from kgzoo.ops.frontier import positions
 from kgzoo.predictors.base import Array, Part, TriplePredictor
 from kgzoo.predictors.blending import Blend, LogShares, log_shares
 from kgzoo.predictors.embeddings import EmbeddingPredictor
@@ -21,11 +24,12 @@ _QUERIES_AT_ONCE = 64
 
 
 class _Suited(NamedTuple):
-    """A relation's priors: the entities with the highest, the highest of the others, and log Σ exp over all."""
+    """A relation's priors: the entities with the highest, those priors, the lowest of them, and Σ exp over all."""
 
     shortlist: Tensor
+    priors: Tensor
     ceiling: float
-    log_total: Tensor
+    total: Tensor
 
 
 class PathTriplePredictor(TriplePredictor):
@@ -45,10 +49,8 @@ class PathTriplePredictor(TriplePredictor):
     ) -> None:
         self.network, self.graph, self.blend, self.device = network, graph, blend, graph.device
         self.embedded, self.has_vector = embedded, has_vector
-        is_plain = type(network) is PathNetwork and not any(conv.is_customised for conv in network.convs)
-        self.file = "paths.safetensors" if is_plain else None
-        with torch.no_grad():
-            self._profiles = network.profiles(graph)
+        self._paths = PathScores(network, graph)
+        self.file = "paths.safetensors" if self._paths.is_plain else None
         self._suited: dict[int, _Suited] = {}
 
     @classmethod
@@ -92,7 +94,7 @@ class PathTriplePredictor(TriplePredictor):
     def score_blends(self, part: Part, first: Array, second: Array, blends: list[Blend]) -> Iterator[Tensor]:
         """`score` under each of these blends, from one pass over the paths."""
         first, second = self._query(part, first, second)
-        describe = self._relations if part == "relation" else self._entities
+        describe = self._relations if part == "relation" else partial(self._entities, blends)
         blocks = zip(first.split(_QUERIES_AT_ONCE), second.split(_QUERIES_AT_ONCE), strict=True)
         found = [describe(*block) for block in blocks]
         for blend in blends:
@@ -106,13 +108,12 @@ class PathTriplePredictor(TriplePredictor):
         if part == "relation" or scores_all or self.graph.num_entities <= 2 * SHORTLIST:
             return None
         anchors, relations = self._query(part, first, second)
-        reached, suited = self.network(self.graph, PathQuery(anchors, relations)), self._suited_to(int(relations))
-        known = self.graph.branches.targets_of(anchors, relations)[1]
-        columns = sorted_set(torch.cat([reached.nodes, suited.shortlist, known]))
-        scores = self.network.prior.of_columns(self.graph, self._profiles, relations, columns)
-        log_rest = (suited.log_total.exp() - scores.double().exp().sum()).clamp(min=0).log()
-        scores[0, torch.searchsorted(columns, reached.nodes)] = reached.scores
-        is_known = torch.zeros_like(scores, dtype=torch.bool).index_fill_(1, torch.searchsorted(columns, known), True)
+        suited, known = self._suited_to(int(relations)), self.graph.branches.targets_of(anchors, relations)[1]
+        _, columns, priors, scores = self._paths(anchors, relations, known)
+        is_known, others = positions(known, columns) >= 0, (positions(columns, suited.shortlist) < 0).nonzero()[:, 0]
+        columns, suiting = torch.cat([columns, suited.shortlist.gather(0, others)]), suited.priors.gather(0, others)
+        scores, is_known = torch.cat([scores, suiting])[None], pad(is_known, (0, len(others)))[None]
+        log_rest = (suited.total - torch.cat([priors, suiting]).double().exp().sum()).clamp(min=0).log()
         # One more column stands for all other entities: with their mass, and then with the best score among them.
         paths = log_shares(torch.cat([scores, log_rest.view(1, 1).to(scores.dtype)], 1), _with_false(is_known))
         ceiling = suited.ceiling + (paths[0, :-1] - scores[0]).masked_fill(is_known[0], -torch.inf).max()
@@ -139,18 +140,18 @@ class PathTriplePredictor(TriplePredictor):
         return (second, first + self.graph.num_relations) if part == "head" else (first, second)
 
     @torch.no_grad()
-    def _entities(self, anchors: Tensor, relations: Tensor) -> LogShares:
-        reached = self.network(self.graph, PathQuery(anchors, relations))
-        distinct, rows = relations.unique(return_inverse=True)
-        scores = self.network.prior.of_columns(self.graph, self._profiles, distinct).index_select(0, rows)
-        scores.view(-1)[reached.keys] = reached.scores
+    def _entities(self, blends: list[Blend], anchors: Tensor, relations: Tensor) -> LogShares:
+        reached, (distinct, rows) = self._paths(anchors, relations), relations.unique(return_inverse=True)
+        scores = self._paths.priors(distinct).index_select(0, rows)
+        scores[reached.batch, reached.nodes] = reached.scores
         is_known, is_listed = torch.zeros(2, *scores.shape, dtype=torch.bool, device=self.device)
         is_known[self.graph.branches.targets_of(anchors, relations)] = True
         shares = LogShares(log_shares(scores, is_known), is_known, is_listed)
-        if self.embedded is None or self.has_vector is None:
+        if self.embedded is None or self.has_vector is None or all(blend.entities == 1 for blend in blends):
             return shares
-        is_listed.scatter_(1, torch.stack([self._suited_to(each).shortlist for each in relations.tolist()]), True)
-        is_listed.view(-1)[reached.keys] = True
+        if any(blend.shortlists for blend in blends):
+            is_listed.scatter_(1, torch.stack([self._suited_to(each).shortlist for each in relations.tolist()]), True)
+            is_listed[reached.batch, reached.nodes] = True
         has_vector = None if self.has_vector.all() else self.has_vector & self.has_vector[anchors, None]
         return shares.with_embeddings(self.embedded.score_tails(anchors, relations), has_vector)
 
@@ -170,12 +171,11 @@ class PathTriplePredictor(TriplePredictor):
     def _suited_to(self, relation: int) -> _Suited:
         """One pass over the entities, when a relation is first asked about."""
         if relation not in self._suited:
-            asked = self.graph.triples.new_tensor([relation])
-            priors = self.network.prior.of_columns(self.graph, self._profiles, asked)[0]
-            best = priors.topk(min(SHORTLIST, len(priors)))
-            self._suited[relation] = _Suited(best.indices, float(best.values[-1]), priors.double().logsumexp(0))
+            priors = self._paths.priors(self.graph.triples.new_tensor([relation]))[0]
+            best = priors.topk(min(SHORTLIST, len(priors)), sorted=False).indices.sort().values
+            self._suited[relation] = _Suited(best, priors[best], float(priors[best].min()), priors.double().exp().sum())
         return self._suited[relation]
 
 
 def _with_false(mask: Tensor) -> Tensor:
-    return torch.nn.functional.pad(mask, (0, 1))
+    return pad(mask, (0, 1))

@@ -10,6 +10,7 @@ from torch.nn.functional import embedding
 import kgzoo.ops
 from kgzoo.errors import KgzooError
 from kgzoo.nn import (
+    Budget,
     ComplExScorer,
     ConvKB,
     Frontier,
@@ -20,6 +21,9 @@ from kgzoo.nn import (
     RelationSummary,
     TransR,
 )
+from kgzoo.nn.networks import Graph
+from kgzoo.nn.networks.path_scores import PathScores
+from kgzoo.nn.networks.paths import PathNetwork
 from kgzoo.nn.propagation import propagate_to
 from kgzoo.nn.user_hops import propagate_labels
 from kgzoo.ops import Adjacency, dispatch, edge_dot
@@ -51,6 +55,13 @@ def path_conv(x, graph):
     return conv((x, x[hop.frontier.nodes, :16]), hop, query=x[:, :16])
 
 
+def path_walk(x, graph):
+    triples = torch.stack([graph.edge_index[0], graph.edge_type, graph.edge_index[1]], 1)
+    graph = Graph(triples=triples, num_entities=9, num_relations=2)
+    batch, nodes, _, scores = PathScores(PathNetwork(graph, 32, 2, Budget()), graph)(ROWS, ROWS % 4)
+    return torch.zeros(9, 9).index_put((batch, nodes), scores)
+
+
 # A call that reaches each kernel. Where a kernel samples, its call leaves the draws no choice.
 CALLS = {
     "adam": adam,
@@ -65,6 +76,7 @@ CALLS = {
     **dict.fromkeys(["frontier", "node_update", "path_messages", "row_products"], path_conv),
     "label_walk": label_walk,
     "mixture": lambda x, graph: RelationSummary(KGCNConv(16, 16, 2, activation="tanh"), x, graph).all_scores(x),
+    "path_walk": path_walk,
     "softmax_loss": lambda x, _: softmax_loss(x, x.flip(0), NOTHING, ROWS, x[:, 0], x[:, 1]),
     "top_k": lambda x, _: tuple(top_k([x.clone()], 3)),
     "transr_attention": torch.no_grad()(lambda x, graph: TransR(16, 2).attention_logits(x, x, graph)),

@@ -90,7 +90,7 @@ def test_the_sampled_loss_is_the_softmax_over_all_entities_but_the_other_true_an
     objective, (batch, *_) = batches(graph)
     (anchors, relations, answers), visible = batch.queries.T, batch.graph()
     reached = network(visible, PathQuery(anchors, relations))
-    scores = network.prior.of_columns(visible, network.profiles(visible), relations)
+    scores = network.prior.of_all(visible, network.profiles(visible), relations)
     scores[reached.batch, reached.nodes] = reached.scores
     true, losses = as_set(with_inverses(graph.triples, RELATIONS)), []
     for row, (anchor, relation, answer) in zip(scores, batch.queries.tolist(), strict=True):

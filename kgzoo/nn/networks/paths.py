@@ -15,7 +15,7 @@ from kgzoo.ops.paths import node_update, sum_at
 
 ANY_RELATION = -1
 _RELATION_HIDDEN = 128
-_ReadOut = tuple[Tensor, Tensor, Tensor, Tensor, Tensor]
+_ReadOut = tuple[Tensor, Tensor, Tensor, Tensor, Tensor, Tensor]
 
 
 class PathQuery(NamedTuple):
@@ -47,6 +47,7 @@ class Reached(NamedTuple):
     batch: Tensor
     nodes: Tensor
     flow: Tensor
+    priors: Tensor
     scores: Tensor
     others: Tensor
     relations: Tensor | None
@@ -70,9 +71,7 @@ class PathNetwork(nn.Module):
         self.relation_classes = Table(graph, *kinds, width=_RELATION_HIDDEN, std=0.02)
 
     def forward(self, graph: Graph, query: PathQuery) -> Reached:
-        context = self.queries.weight.index_select(0, query.relations.clamp(min=0))
-        context = torch.where(query.relations[:, None] == ANY_RELATION, self.any_query, context)
-        x = context = context + self.lin_anchor(self.profiles(graph, query.anchors))
+        x = context = self.context(query.relations, self.profiles(graph, query.anchors))
 
         frontier = Frontier.start(graph.branches, query.anchors, self.budget)
         visits, hops = _Visits(frontier, x), []
@@ -86,6 +85,11 @@ class PathNetwork(nn.Module):
         relations = query.pairs and self._relation_logits(graph, query.anchors, visits, *query.pairs)
         return Reached(visits.keys, *self._read_out(graph, query, context, visits), relations, hops)
 
+    def context(self, relations: Tensor, profiles: Tensor) -> Tensor:
+        """What each query tells all layers, from its relation and its anchor's profile."""
+        asked = self.queries.weight.index_select(0, relations.clamp(min=0))
+        return torch.where(relations[:, None] == ANY_RELATION, self.any_query, asked) + self.lin_anchor(profiles)
+
     def _read_out(self, graph: Graph, query: PathQuery, context: Tensor, visits: "_Visits") -> _ReadOut:
         batch, nodes, count = visits.keys // graph.num_entities, visits.keys % graph.num_entities, len(visits.keys)
         others = nodes.new_zeros(len(context), 0) if query.others is None else query.others
@@ -98,7 +102,7 @@ class PathNetwork(nn.Module):
         context = self.lin_query(context)
         hidden = node_update(profiles, visits.states, features, context, batch, self.lin.weight, self.norm)
         scores = prior + self.lin_score(hidden)[:, 0] + 2  # From the start, being reached counts for something.
-        return batch, nodes, flow, scores, of_others.view_as(others)
+        return batch, nodes, flow, prior, scores, of_others.view_as(others)
 
     def _relation_logits(self, graph: Graph, anchors: Tensor, visits: "_Visits", *pairs: Tensor) -> Tensor:
         batch, tails = pairs

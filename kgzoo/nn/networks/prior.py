@@ -48,18 +48,13 @@ class Prior(nn.Module):
         prior = _prior(affinity, slopes, counts, graph.branches.log_degrees.gather(0, nodes))
         return prior, table.index_select(0, rows[:described]), counts[:described]
 
-    def of_columns(self, graph: Graph, table: Tensor, relations: Tensor, columns: Tensor | None = None) -> Tensor:
-        """[relations, columns], given the profiles of all nodes. By default all nodes are columns."""
-        inverses, log_degrees = _inverse(graph, relations), graph.branches.log_degrees
-        counts = (
-            graph.branches.all_counts(inverses)
-            if columns is None
-            else graph.branches.counts(columns, inverses[:, None])
+    def of_all(self, graph: Graph, table: Tensor, relations: Tensor) -> Tensor:
+        """[relations, nodes], given the profiles of all nodes."""
+        counts, slopes = (
+            graph.branches.all_counts(_inverse(graph, relations)),
+            self.slopes.weight[relations].T[..., None],
         )
-        if columns is not None:
-            table, log_degrees = table.index_select(0, columns), log_degrees.gather(0, columns)
-        slopes = self.slopes.weight[relations].T[..., None]
-        return _prior(self.wanted.weight[relations] @ table.T, slopes, counts, log_degrees)
+        return _prior(self.wanted.weight[relations] @ table.T, slopes, counts, graph.branches.log_degrees)
 
 
 def _prior(affinity: Tensor, slopes: Tensor, counts: Tensor, log_degrees: Tensor) -> Tensor:

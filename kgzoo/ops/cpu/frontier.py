@@ -11,7 +11,7 @@ from kgzoo.ops.adjacency import Adjacency
 from kgzoo.ops.cpu.launch import inlined, parallel, partition
 from kgzoo.ops.frontier import DROPPED_BITS, LEVELS, ONE
 
-_EMPTY = -1
+EMPTY = -1
 
 
 def select(
@@ -20,9 +20,9 @@ def select(
     queries = len(ptr) - 1
     found = np.empty((queries, 2, max_edges), np.int32), np.empty((queries, max_nodes), np.int64)
     counts = np.zeros((2, queries + 1), np.int64)
-    size = _table_size(min(2 * max_edges, (edges.num_sources + 1) // 2))
+    size = table_size(min(2 * max_edges, (edges.num_sources + 1) // 2))
     graph = edges.ptr, edges.sources, size >= edges.num_sources
-    _select(graph, offered, flows.contiguous(), ptr, size, found, counts)
+    select_edges(graph, offered, flows.contiguous(), ptr, size, found, counts)
     starts = counts.cumsum(1)
     kept_edges, kept_nodes = np.empty((2, starts[0, -1]), np.int64), np.empty((3, starts[1, -1]), np.int64)
     _pack(found, starts, kept_edges, kept_nodes)
@@ -31,23 +31,23 @@ def select(
 
 def positions(keys: Tensor, wanted: Tensor) -> Tensor:
     out = torch.empty_like(wanted)
-    _positions(keys.contiguous(), wanted.contiguous(), _table_size(len(keys)), out)
+    _positions(keys.contiguous(), wanted.contiguous(), table_size(len(keys)), out)
     return out
 
 
-def _table_size(entries: int) -> int:
+def table_size(entries: int) -> int:
     """A power of two, so that at most half of it is in use."""
     return 1 << (2 * entries - 1).bit_length()
 
 
 @inlined
-def _slot(table: Any, keys: Any, key: int, is_direct: bool) -> int:
+def slot_of(table: Any, keys: Any, key: int, is_direct: bool) -> int:
     """Where `table` has the position of `key` among `keys`, or would have it."""
     if is_direct:
         return key
     mask = len(table) - 1
     slot = (key * 0x2545F4914F6CDD1D >> 32) & mask
-    while table[slot] != _EMPTY and keys[table[slot]] != key:
+    while table[slot] != EMPTY and keys[table[slot]] != key:
         slot = (slot + 1) & mask
     return slot
 
@@ -66,12 +66,12 @@ def _sort_by_flow(bits: Any, first: int, count: int, order: Any, starts: Any) ->
 
 
 @parallel
-def _select(
+def select_edges(
     thread: int, threads: int, graph: Any, offered: Any, flows: Any, ptr: Any, size: int, found: Any, counts: Any
 ) -> None:
     (starts, ends, is_direct), (all_edges, all_nodes) = graph, found
     max_edges, max_nodes = all_edges.shape[2], all_nodes.shape[1]
-    table, levels = np.full(size, _EMPTY, np.int32), np.empty(LEVELS + 1, np.int32)
+    table, levels = np.full(size, EMPTY, np.int32), np.empty(LEVELS + 1, np.int32)
     nodes, arrived = np.empty(max_edges, np.int64), np.empty(max_edges, np.float32)
     slots, ranks = np.empty(max_edges, np.int32), np.empty(max_edges, np.int32)
     order = np.empty(max(max_edges, len(offered)), np.int32)
@@ -83,9 +83,9 @@ def _select(
             branch = order[offer]
             start, flow = starts[offered[branch]], flows[branch]
             for edge in range(start, min(starts[offered[branch] + 1], start + max_edges - followed)):
-                slot = _slot(table, nodes, ends[edge], is_direct)
+                slot = slot_of(table, nodes, ends[edge], is_direct)
                 # Without a jump, which the CPU would often guess wrong.
-                is_new = table[slot] == _EMPTY
+                is_new = table[slot] == EMPTY
                 nodes[met], slots[met], arrived[met] = ends[edge], slot, 0
                 target = met if is_new else table[slot]
                 table[slot], branches[followed], targets[followed] = target, branch, target
@@ -95,7 +95,7 @@ def _select(
                 break
         _sort_by_flow(arrived.view(np.int32), 0, met, order, levels)
         for rank in range(met):
-            ranks[order[rank]], table[slots[rank]] = rank, _EMPTY
+            ranks[order[rank]], table[slots[rank]] = rank, EMPTY
         for rank in range(min(met, max_nodes)):
             all_nodes[query, rank] = nodes[order[rank]]
         kept = 0
@@ -120,9 +120,9 @@ def _pack(thread: int, threads: int, found: Any, starts: Any, edges: Any, nodes:
 
 @parallel
 def _positions(thread: int, threads: int, keys: Any, wanted: Any, size: int, out: Any) -> None:
-    table = np.full(size, _EMPTY, np.int32)
+    table = np.full(size, EMPTY, np.int32)
     for at in range(len(keys)):
-        table[_slot(table, keys, keys[at], False)] = at
+        table[slot_of(table, keys, keys[at], False)] = at
     start, stop = partition(thread, threads, len(wanted))
     for at in range(start, stop):
-        out[at] = table[_slot(table, keys, wanted[at], False)]
+        out[at] = table[slot_of(table, keys, wanted[at], False)]

@@ -23,8 +23,11 @@ _IMPORTING_PROCESS = os.getpid()
 inlined: Any = numba.njit(forceinline=True, **_OPTIONS)
 
 
-def parallel(function: Callable[..., None]) -> Callable[..., None]:
-    """Compile on first use, and call `function(thread, threads, ...)` on each thread. Tensors arrive as arrays."""
+def parallel(function: Callable[..., None]) -> Any:
+    """Compile on first use, and call `function(thread, threads, ...)` on each thread. Tensors arrive as arrays.
+
+    Another kernel may call the result's `loop`.
+    """
     loop = cached_jit(function, **_OPTIONS)
     kernel, runners = function.__module__.rpartition(".")[2], {}
 
@@ -40,6 +43,7 @@ def parallel(function: Callable[..., None]) -> Callable[..., None]:
             runners[types] = on_threads(loop, arrays)
         runners[types](threads, arrays)
 
+    vars(launch)["loop"] = loop
     return launch
 
 

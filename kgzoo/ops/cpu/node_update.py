@@ -31,7 +31,7 @@ class _NodeUpdate(torch.autograd.Function):
         ctx.batch, ctx.eps = batch, eps
         ctx.save_for_backward(*inputs)
         out = inputs[0].new_empty(len(batch), len(inputs[-1]))
-        _forward(batch, eps, inputs, out)
+        update_rows(batch, eps, inputs, out)
         return out
 
     @staticmethod
@@ -79,7 +79,7 @@ def _normalised(batch: Any, eps: float, inputs: Any, first: int, rows: int, buff
 
 
 @parallel
-def _forward(thread: int, threads: int, batch: Any, eps: float, inputs: Any, out: Any) -> None:
+def update_rows(thread: int, threads: int, batch: Any, eps: float, inputs: Any, out: Any) -> None:
     (weight, gain, bias), width = inputs[4:], out.shape[1]
     buffers = _block(len(weight)), _block(width), np.empty(_BLOCK, np.float32)
     start, stop = partition(thread, threads, len(batch))

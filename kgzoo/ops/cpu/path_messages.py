@@ -27,8 +27,8 @@ class _SumMessages(torch.autograd.Function):
     def forward(ctx: Any, indices: tuple[Tensor, ...], count: int, *inputs: Tensor) -> tuple[Tensor, ...]:
         x = inputs[0]
         results = x.new_zeros(count, x.size(1)), x.new_zeros(count), x.new_zeros(count)
-        _add_up(indices, inputs, results)
-        _normalise(results)
+        add_up(indices, inputs, results)
+        normalise(results)
         ctx.indices = indices
         ctx.save_for_backward(*inputs, *results)
         return results
@@ -46,7 +46,7 @@ class _SumMessages(torch.autograd.Function):
 
 
 @parallel
-def _add_up(thread: int, threads: int, indices: Any, inputs: Any, results: Any) -> None:
+def add_up(thread: int, threads: int, indices: Any, inputs: Any, results: Any) -> None:
     (sources, relations, branches, targets, ptr), (x, table, gates, flows) = indices, inputs
     (out, masses, arrived), width, half = results, x.shape[1], x.shape[1] // 2
     for query in range(thread, len(ptr) - 1, threads):
@@ -63,7 +63,7 @@ def _add_up(thread: int, threads: int, indices: Any, inputs: Any, results: Any) 
 
 
 @parallel
-def _normalise(thread: int, threads: int, results: Any) -> None:
+def normalise(thread: int, threads: int, results: Any) -> None:
     (out, masses, arrived), width = results, results[0].shape[1]
     start, stop = partition(thread, threads, len(out))
     for row in range(start, stop):

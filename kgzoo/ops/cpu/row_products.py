@@ -21,7 +21,7 @@ class _RowProducts(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, rows: Tensor, table: Tensor, entries: Tensor) -> Tensor:
         ctx.save_for_backward(x, rows, table, entries)
         out = x.new_empty(table.size(1), len(rows))
-        _products(x, rows, table, entries, out)
+        products(x, rows, table, entries, out)
         return out
 
     @staticmethod
@@ -34,7 +34,7 @@ class _RowProducts(torch.autograd.Function):
 
 
 @parallel
-def _products(thread: int, threads: int, x: Any, rows: Any, table: Any, entries: Any, out: Any) -> None:
+def products(thread: int, threads: int, x: Any, rows: Any, table: Any, entries: Any, out: Any) -> None:
     _, heads, width = table.shape
     start, stop = partition(thread, threads, len(rows))
     for pair in range(start, stop):

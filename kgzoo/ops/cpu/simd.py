@@ -8,12 +8,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
+from numba import float32
 from numba.extending import models, overload, register_model
 
 from kgzoo.ops.cpu.launch import inlined
 from kgzoo.ops.cpu.threads import intrinsic
 from kgzoo.ops.dispatch import LANES
+from kgzoo.ops.softmax import FLOOR
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _ZEROS = ir.Constant(_FLOATS, None)
@@ -233,3 +236,16 @@ def tanh(x: Any) -> Any:
     p = x * (splat(8648640.0) + s * (splat(277200.0) + s * (splat(1512.0) + s)))
     q = splat(17297280.0) + s * (splat(1995840.0) + s * (splat(25200.0) + s * splat(56.0)))
     return splat(2.0) * p * q / (p * p + q * q)
+
+
+@inlined
+def floored_exp(x: Any) -> Any:
+    """exp(max(x, FLOOR)) to about six digits, in a form that LLVM vectorises. It keeps a NaN."""
+    bounded = float32(FLOOR) if x < float32(FLOOR) else x
+    # exp(x) = 2ⁿ exp(r) with |r| ≤ ln(2) / 2. Adding 2²³ leaves the exponent n + 127 in the lowest bits.
+    twos = np.rint(bounded * float32(1.442695041))
+    r = bounded - twos * float32(0.6931471806)
+    scale = np.int32(np.float32(twos + float32(2**23 + 127)).view(np.int32) << 23).view(np.float32)
+    series = float32(1 / 24) + r * (float32(1 / 120) + r * float32(1 / 720))
+    series = float32(1) + r * (float32(1) + r * (float32(1 / 2) + r * (float32(1 / 6) + r * series)))
+    return series * scale

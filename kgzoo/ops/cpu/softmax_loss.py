@@ -12,10 +12,10 @@ from torch.autograd.function import once_differentiable
 from kgzoo.ops.adjacency import Adjacency, sort_keys
 from kgzoo.ops.cpu.block_product import block_product
 from kgzoo.ops.cpu.buffers import zeros_per_thread
-from kgzoo.ops.cpu.launch import inlined, parallel, partition
-from kgzoo.ops.cpu.simd import load, maximum, splat, store
+from kgzoo.ops.cpu.launch import parallel, partition
+from kgzoo.ops.cpu.simd import floored_exp, load, maximum, splat, store
 from kgzoo.ops.dispatch import LANES
-from kgzoo.ops.softmax import EXCLUDED, FLOOR
+from kgzoo.ops.softmax import EXCLUDED
 
 _USERS, _ITEMS = 96, 48
 
@@ -80,7 +80,7 @@ def _totals_and_gradients(thread: int, threads: int, vectors: Any, excluded: Any
             count, block = min(_ITEMS, items - item), logits[item:]
             for row in range(count):
                 for user in range(_USERS):
-                    block[row, user] = weight = _floored_exp(block[row, user] - largest[user])
+                    block[row, user] = weight = floored_exp(block[row, user] - largest[user])
                     sums[user] += weight
             block_product(block, True, right[item:], to_block, users, count, item > 0, right[item + count - 1 :])
         for user in range(users):
@@ -97,16 +97,3 @@ def _totals_and_gradients(thread: int, threads: int, vectors: Any, excluded: Any
             block_product(
                 logits[item:], False, scaled, to_right[item:], count, users, True, to_right[item + count - 1 :]
             )
-
-
-@inlined
-def _floored_exp(x: Any) -> Any:
-    """exp(max(x, FLOOR)) to about six digits, in a form that LLVM vectorises. It keeps a NaN."""
-    bounded = float32(FLOOR) if x < float32(FLOOR) else x
-    # exp(x) = 2ⁿ exp(r) with |r| ≤ ln(2) / 2. Adding 2²³ leaves the exponent n + 127 in the lowest bits.
-    twos = np.rint(bounded * float32(1.442695041))
-    r = bounded - twos * float32(0.6931471806)
-    scale = np.int32(np.float32(twos + float32(2**23 + 127)).view(np.int32) << 23).view(np.float32)
-    series = float32(1 / 24) + r * (float32(1 / 120) + r * float32(1 / 720))
-    series = float32(1) + r * (float32(1) + r * (float32(1 / 2) + r * (float32(1 / 6) + r * series)))
-    return series * scale

@@ -1,0 +1,77 @@
+"""A trained `PathNetwork` on one graph, answering queries without gradients."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from kgzoo.nn.networks.graphs import Graph
+from kgzoo.nn.networks.paths import PathNetwork, PathQuery
+from kgzoo.nn.path_conv import PathConv
+from kgzoo.nn.propagation import is_unchanged
+from kgzoo.ops.dispatch import LANES, find_kernel
+
+
+class Scored(NamedTuple):
+    """One row for each pair of a query and an entity."""
+
+    batch: Tensor
+    nodes: Tensor
+    priors: Tensor
+    scores: Tensor
+
+
+class PathScores:
+    """The network's weights must not change afterwards."""
+
+    def __init__(self, network: PathNetwork, graph: Graph) -> None:
+        self.network, self.graph = network, graph
+        self.is_plain = type(network) is PathNetwork and all(is_unchanged(conv, PathConv) for conv in network.convs)
+        self._suits_kernel = self.is_plain and network.attention and network.width % (2 * LANES) == 0
+        with torch.no_grad():
+            self._profiles = network.profiles(graph)
+
+    @torch.no_grad()
+    def priors(self, relations: Tensor) -> Tensor:
+        """[relations, entities]: the score of an entity that a query does not reach."""
+        return self.network.prior.of_all(self.graph, self._profiles, relations)
+
+    @torch.no_grad()
+    def __call__(self, anchors: Tensor, relations: Tensor, listed: Tensor | None = None) -> Scored:
+        """Each query's scores of the entities that it reaches or that are `listed`, once each and in any order."""
+        network, graph, listed = self.network, self.graph, anchors[:0] if listed is None else listed
+        if self._suits_kernel and (kernel := find_kernel("path_walk", 2 * len(graph.triples), self._profiles)):
+            weights, maps = self._packed
+            context = network.context(relations, self._profiles.index_select(0, anchors))
+            contexts = torch.addmm(maps[1], context, maps[0]).view(len(anchors), -1, network.width)
+            return Scored(*kernel.walk(graph.branches, weights, network.budget, anchors, relations, contexts, listed))
+        listed = listed.unique().expand(len(anchors), -1)
+        reached = network(graph, PathQuery(anchors, relations, listed))
+        batch = torch.arange(len(anchors), device=graph.device)[:, None].expand_as(listed)
+        left = ~torch.isin(batch * graph.num_entities + listed, reached.keys)
+        others = batch[left], listed[left], reached.others[left], reached.others[left]
+        found = reached.batch, reached.nodes, reached.priors, reached.scores
+        return Scored(*map(torch.cat, zip(found, others, strict=True)))
+
+    @cached_property
+    def _packed(self) -> tuple[Any, tuple[Tensor, Tensor]]:
+        """The kernel's weights, and all linear maps of a query's context as one."""
+        from kgzoo.ops.cpu.path_walk import Weights
+
+        network, width = self.network, self.network.width
+        layers = [
+            (conv.relation, conv.att, conv.lin_size.weight[:, 0], conv.lin.weight.T, conv.norm.weight, conv.norm.bias)
+            for conv in network.convs
+        ]
+        groups = (
+            [torch.stack(part) for part in zip(*layers, strict=True)],
+            (network.lin_degree.weight[:, 0], network.lin_degree.bias),
+            (self._profiles, network.prior.wanted.weight, network.prior.slopes.weight),
+            (network.lin.weight.T, *network.norm.parameters(), *network.lin_score.parameters()),
+        )
+        arrays: Any = (tuple(part.detach().contiguous().numpy() for part in group) for group in groups)
+        maps = [*(lin for conv in network.convs for lin in (conv.lin_key, conv.lin_query)), network.lin_query]
+        weight = torch.cat([torch.eye(width), *(lin.weight for lin in maps)]).T
+        bias = torch.cat([torch.zeros(width), *(lin.bias for lin in maps)])
+        return Weights._make([*arrays, network.norm.eps]), (weight, bias)
