@@ -1,6 +1,7 @@
 """PathPredictor beyond the table of results.
 
 python -m experiments.paths inductive FOLDER    # GraIL's splits: each NAME beside its NAME_ind
+python -m experiments.paths parts RUN           # the paths and the embeddings of a run, each alone
 python -m experiments.paths explanations RUN    # whether the top path matters to the score
 python -m experiments.paths speed RUN           # beside the same layers over the whole graph, and on a larger one
 """
@@ -9,6 +10,7 @@ import argparse
 import itertools
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +20,12 @@ import torch
 import kgzoo
 from experiments.benchmark.measure import elapsed, seconds
 from kgzoo.data.vocabulary import Vocabulary
+from kgzoo.evaluation.links import LinkEvaluator
+from kgzoo.evaluation.ranks import rank_metrics
 from kgzoo.nn import PreparedGraph
 from kgzoo.nn.networks.graphs import with_inverses
+from kgzoo.predictors.base import SIDES
+from kgzoo.predictors.blending import Blend
 from kgzoo.queries.predict import Predictions
 from kgzoo.queries.query_paths import Layer, strongest_paths
 
@@ -37,6 +43,18 @@ def inductive(folder: Path) -> None:
             figures.append((found["test/pooled_mrr"], found["test/pooled_hits@10"], run.metrics["fit_seconds"]))
         print("| {} | {:.3f} | {:.3f} | {:.0f} |".format(source.name, *figures[-1]), flush=True)
     print("| Mean | {:.3f} | {:.3f} | {:.0f} |".format(*np.mean(figures, 0)))
+
+
+def parts(path: Path) -> None:
+    """The two train apart, so each is what it would be without the other."""
+    run = kgzoo.load(path)
+    evaluator, triples = LinkEvaluator(run.data), run.data.of_targets(run.data.splits.test)
+    blends = {"Both": run.predictor.blend, "Paths alone": Blend(), "Embeddings alone": Blend(0, 0)}
+    score = partial(run.predictor.score_blends, blends=list(blends.values()))
+    ranks = np.concatenate([evaluator.ranks_under(score, len(blends), "test", side, triples) for side in SIDES])
+    print("| Score | MRR | Hits@1 | Hits@10 |\n|---|---|---|---|")
+    for name, own in zip(blends, ranks.T, strict=True):
+        print("| {} | {mrr:.3f} | {hits@1:.3f} | {hits@10:.3f} |".format(name, **rank_metrics(own, 0)))
 
 
 def seen_held_out(data: Any, count: int) -> np.ndarray:
@@ -138,7 +156,7 @@ def speed(path: Path) -> None:
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (inductive, explanations, speed)}
+    studies = {study.__name__: study for study in (inductive, parts, explanations, speed)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("study", choices=studies)
     parser.add_argument("folder", type=Path)

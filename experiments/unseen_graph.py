@@ -1,4 +1,4 @@
-"""KBGAT's defaults beside a tuned ComplEx, on a graph that no default was chosen on.
+"""The defaults of PathPredictor and KBGAT beside a tuned ComplEx, on a graph that no default was chosen on.
 
     python experiments/unseen_graph.py
 
@@ -45,7 +45,8 @@ if __name__ == "__main__":
     core = densest_core(load("nell-995", task="link").splits.train)
     print(f"{len(np.unique(core[:, ::2])):,} entities, {len(core):,} triples", flush=True)
     table = pd.DataFrame(core.astype(str), columns=["head", "relation", "tail"])
-    ours = fitted("KBGAT", table)
+    ours = {model: fitted(model, table)["test/mrr"] for model in ("PathPredictor", "KBGAT")}
     grid = [fitted("ComplEx", table, n3=n3, epochs=epochs, check_every=2) for n3, epochs in GRID]
     theirs = max(grid, key=lambda figures: figures["val/mrr"])
-    print(f"Test MRR: KBGAT {ours['test/mrr']:.4f}, the best ComplEx {theirs['test/mrr']:.4f}")
+    for model, figure in (ours | {"The best ComplEx": theirs["test/mrr"]}).items():
+        print(f"{model}: test MRR {figure:.4f}")

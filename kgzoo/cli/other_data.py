@@ -7,6 +7,7 @@ from kgzoo.cli.printing import print_figures
 from kgzoo.cli.queries import load_run, run_parser
 from kgzoo.cli.sources import parse_data_flags
 from kgzoo.errors import KgzooError
+from kgzoo.flags import joined, paired
 from kgzoo.text import say
 
 _DATA_FLAGS = "Every other --data flag of `kgzoo check --help` applies too."
@@ -33,11 +34,6 @@ def test(arguments: list[str]) -> None:
 def _parse(parser: argparse.ArgumentParser, arguments: list[str], source: str) -> tuple[Any, dict[str, Any]]:
     """The command's own options, and the data options that were given."""
     parser.add_argument("--data.source", metavar="SOURCE", help=source)
-    parser.epilog, own, flags, waiting = _DATA_FLAGS, [], [], list(arguments)
-    while waiting:
-        flag = waiting.pop(0)
-        if not flag.startswith("--data."):
-            own.append(flag)
-            continue
-        flags += [flag] if "=" in flag or not waiting else [flag, waiting.pop(0)]
+    parser.epilog, given = _DATA_FLAGS, [joined(*pair) for pair in paired(arguments)]
+    flags, own = ([flag for flag in given if flag.startswith("--data.") == of_data] for of_data in (True, False))
     return parser.parse_args(own), parse_data_flags(parser.prog, flags) if flags else {}

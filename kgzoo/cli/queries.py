@@ -48,7 +48,9 @@ def explain(arguments: list[str]) -> None:
     if table.empty:
         say("No path joins the two within the model's layers, so the score rests on their separate neighbourhoods.")
         if table.attrs:
-            say("The triple's score is {score:.4f}, and its rank {triple_rank:,}.".format(**table.attrs))
+            rank = table.attrs["triple_rank"]
+            standing = f"its rank {rank:,}" if rank else "it has no rank, since the relation does not take that type"
+            say(f"The triple's score is {table.attrs['score']:.4f}, and {standing}.")
     print_frame(table if options.format == "json" else table.drop(columns="steps"), options.format)
 
 

@@ -3,7 +3,8 @@
 from kgzoo.allocator import keep_freed_memory
 from kgzoo.cli.own_models import import_model, is_import_path
 from kgzoo.cli.printing import print_figures
-from kgzoo.runs.config import FitConfig, paired
+from kgzoo.flags import paired
+from kgzoo.runs.config import FitConfig
 from kgzoo.runs.folder import CONFIG
 from kgzoo.runs.trainers import without_lightning_chatter
 from kgzoo.runs.training import Fit

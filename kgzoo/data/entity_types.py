@@ -29,3 +29,8 @@ class TypeRules:
         if part == "relation":
             return (self.takes["head"][:, self.types[first]] & self.takes["tail"][:, self.types[second]]).T[:, chosen]
         return self.takes[part][first if part == "head" else second].take(self.types[chosen], axis=1)
+
+    def allows(self, triples: np.ndarray) -> np.ndarray:
+        """Whether each triple's relation takes both of its entities."""
+        heads, relations, tails = triples.T
+        return self.takes["head"][relations, self.types[heads]] & self.takes["tail"][relations, self.types[tails]]

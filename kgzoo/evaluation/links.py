@@ -39,8 +39,14 @@ class LinkEvaluator:
         return triples[np.random.default_rng(0).permutation(len(triples))[:size]]
 
     def monitored(self, predictor: TriplePredictor, processes: Processes = ALONE) -> float:
-        ranks = np.concatenate([self.ranks(predictor, "valid", part, self.sample(), processes) for part in SIDES])
-        return rank_metrics(ranks, len(self.data.entities))["mrr"]
+        return self.entity_figures(predictor, "valid", self.sample(), processes)["mrr"]
+
+    def entity_figures(
+        self, predictor: TriplePredictor, split: HeldOut, triples: np.ndarray, processes: Processes = ALONE
+    ) -> dict[str, float]:
+        """The figures over the heads and the tails of these triples."""
+        ranks = np.concatenate([self.ranks(predictor, split, part, triples, processes) for part in SIDES])
+        return rank_metrics(ranks, len(self.data.entities))
 
     def evaluate(self, predictor: TriplePredictor, split: HeldOut, processes: Processes = ALONE) -> Evaluation:
         triples = self.data.of_targets(getattr(self.data.splits, split))
@@ -111,6 +117,8 @@ class LinkEvaluator:
         labels, seen = np.arange(len(triples)) < len(true), self._is_seen(triples)
         scores = np.where(labels, -np.inf, np.inf)  # A triple with an unseen id counts as wrong.
         scores[seen] = processes.map(predictor.score_triples, triples[seen]) if seen.any() else ()
+        if self.rules is not None:  # As in the ranks, a triple of the wrong types is never predicted.
+            scores[np.flatnonzero(seen)[~self.rules.allows(triples[seen])]] = -np.inf
         return triples[:, 1], scores, labels
 
     def _by_relation(self, ranks: dict[Part, np.ndarray], triples: np.ndarray, labelled: Any) -> list[dict[str, Any]]:

@@ -50,14 +50,18 @@ class Predictions:
         names = {f"{part}_name": names.labels_at(rows) for part, names, rows in parts if names.names is not None}
         return pd.DataFrame(ids | {"rank": ranked.ranks, "score": ranked.scores} | names, copy=False)
 
-    def standing(self, triple: np.ndarray, missing: int, predictor: Any) -> tuple[float, int]:
-        """A triple's score and rank as an answer for its `missing` part, among those that `table` would list."""
+    def standing(self, triple: np.ndarray, missing: int, predictor: Any) -> tuple[float, int | None]:
+        """A triple's score and rank as an answer for its `missing` part, among those that `table` would list.
+
+        An answer of a type that the relation does not take has no rank.
+        """
         query, answer = np.delete(triple, missing)[None], triple[missing]
         scores = to_numpy(predictor.score(PARTS[missing], *query.T))[0]
         is_ahead = (scores > scores[answer]) | ((scores == scores[answer]) & (np.arange(len(scores)) < answer))
         is_ahead[self._left_out(query, missing, True)] = False
         fitting = self._fitting(query, missing)
-        return float(scores[answer]), 1 + int((is_ahead if fitting is None else is_ahead[fitting]).sum())
+        rank = 1 + int((is_ahead if fitting is None else is_ahead[fitting]).sum())
+        return float(scores[answer]), rank if fitting is None or answer in fitting else None
 
     def _among_leaders(self, query: np.ndarray, missing: int, k: int, left_out: np.ndarray) -> Ranked | None:
         """The best `k`, if the predictor can name enough of them without scoring all."""
@@ -69,6 +73,8 @@ class Predictions:
             keep &= self._rules.fits(PARTS[missing], query[:, 0], query[:, 1], columns)[0]
         if keep.sum() < k:
             return None
+        keep = np.flatnonzero(keep & (scores[0] >= np.partition(scores[0, keep], -k)[-k]))
+        keep = keep[columns[keep].argsort()]
         ranked = top_k([scores[:, keep]], k)
         return ranked._replace(answers=columns[keep][ranked.answers])
 

@@ -5,7 +5,6 @@ import pkgutil
 import re
 import secrets
 import warnings
-from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -18,6 +17,7 @@ from kgzoo import models
 from kgzoo.data.loading import catalogue_entry, task_of
 from kgzoo.data.options import TABLES, DataOptions
 from kgzoo.errors import KgzooError, unknown_name
+from kgzoo.flags import joined, paired
 from kgzoo.models import DEFAULT_MODELS, MODELS
 from kgzoo.recipes import recipe_path
 from kgzoo.runs.folder import CONFIG, RunFolder
@@ -31,7 +31,6 @@ _TRAINER_DEFAULTS = {
     "num_sanity_val_steps": 0,
     "use_distributed_sampler": False,
 }
-_SWITCHES = ("--refit", "--wandb_artifact")
 _PER_INVOCATION = ("config", "recipe", "resume", "out")
 
 
@@ -99,9 +98,7 @@ class FitConfig(LightningCLI):
         given = list(paired(flags))
         if dict(given).keys() & {"--model", "--model.class_path", "--model.help", "--recipe", "--resume"}:
             return []
-        others = [
-            flag if value is None else f"{flag}={value}" for flag, value in given if not flag.startswith("--model.")
-        ]
+        others = [joined(flag, value) for flag, value in given if not flag.startswith("--model.")]
         config = parser.parse_args(_with_files_first(others))
         if config.model is not None or config.resume or config.recipe:
             return []
@@ -187,23 +184,8 @@ def _with_files_first(flags: list[str]) -> list[str]:
             ordered.append((1, f"--config={recipe_path(value)}"))
         if flag in ("--model", "--model.help") and value and _is_name(value):
             value = class_path(value)
-        ordered.append(
-            ({"--config": 2, "-c": 2, "--model": 3}.get(flag, 4), flag if value is None else f"{flag}={value}")
-        )
+        ordered.append(({"--config": 2, "-c": 2, "--model": 3}.get(flag, 4), joined(flag, value)))
     return [flag for _, flag in sorted(ordered, key=lambda entry: entry[0])]
-
-
-def paired(flags: list[str]) -> Iterator[tuple[str, str | None]]:
-    """Each flag with its value. A switch written alone, as in `--refit`, gets the value true."""
-    waiting = list(flags)
-    while waiting:
-        flag, equals, value = waiting.pop(0).partition("=")
-        if equals:
-            yield flag, value
-        elif (flag.startswith("--") or flag == "-c") and waiting and not waiting[0].startswith("--"):
-            yield flag, waiting.pop(0)
-        else:
-            yield flag, "true" if flag in _SWITCHES else None
 
 
 def class_path(name: str) -> str:

@@ -109,7 +109,8 @@ def _without_learned(data: TripleData, old: TripleData, notes: list[str]) -> Tri
 def _pooled(model: Any, data: TripleData, figures: dict[str, float]) -> dict[str, float]:
     """Nothing was chosen on this graph's validation triples, so they can serve as test triples too."""
     swapped = replace(data, splits=Splits(data.splits.train, data.splits.test, data.splits.valid), negatives=None)
-    others = LinkEvaluator(swapped).evaluate(model.predictor, "test").figures
-    weights = figures["test/triples"], others["triples"]
+    asked = data.of_targets(data.splits.valid)
+    others = LinkEvaluator(swapped).entity_figures(model.predictor, "test", asked)
+    weights = figures["test/triples"], len(asked)
     pooled = {name: np.average([figures[f"test/{name}"], others[name]], weights=weights) for name in _POOLED}
     return {f"test/pooled_{name}": float(value) for name, value in pooled.items()}

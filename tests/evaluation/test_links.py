@@ -125,6 +125,11 @@ def test_only_the_types_that_a_relation_has_in_train_are_ranked():
         "e4",
         "e5",
     ]
+    standing = Predictions(model.data, lambda: model).standing
+    assert [standing(np.array([2, 1, tail]), 2, model)[1] for tail in (4, 0)] == [2, None]
+    # Both false triples outscore all true ones, but join two drugs. So does one true triple, which ties with them.
+    false = np.array([(0, 1, 0), (0, 1, 1)])
+    assert changed(model, negatives=Splits(false[:0], false, false[:0])).evaluate("valid")["auroc"] == 5 / 6
 
 
 def test_figures_and_stopping_are_about_the_target_relations_alone():
