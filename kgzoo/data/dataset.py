@@ -1,8 +1,8 @@
 """Indexed data: what every reader ends in, and what a run folder keeps."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -57,6 +57,13 @@ class InteractionData:
 
     `events` has every row as it was read, repeats and returns too. The codes of its users and items are their indices.
     It covers all splits, so a model may read only the rows whose `split` is train. A run loads it only on request.
+
+    Attributes:
+        repeats: An item may be chosen again, so a pair may be in several splits.
+        personal_entities: Those that stand for users, in a graph that repeats the interactions.
+        item_words: (item, word) rows.
+        user_facts: (user, relation, value) rows, over `user_relations` and `user_values`.
+        recent_sales: Each item's users in train, the recent ones counting more. Only for dated rows.
     """
 
     users: Vocabulary
@@ -68,6 +75,14 @@ class InteractionData:
     negatives: Splits | None = None
     negatives_are_sampled: bool = False
     is_cut_by_date: bool = False
+    repeats: bool = False
+    personal_entities: np.ndarray | None = None
+    words: Vocabulary | None = None
+    item_words: np.ndarray | None = None
+    user_relations: Vocabulary | None = None
+    user_values: Vocabulary | None = None
+    user_facts: np.ndarray | None = None
+    recent_sales: np.ndarray | None = None
     events: pa.Table | None = None
     notes: list[str] = field(default_factory=list)
 
@@ -78,8 +93,19 @@ class InteractionData:
 
     @cached_property
     def popularity(self) -> np.ndarray:
-        """Each item's positives in train: the scores that a user with no history is served."""
+        """Each item's positives in train."""
         return np.bincount(self.splits.train[:, 1], minlength=len(self.items)).astype(np.float32)
+
+    @property
+    def bestsellers(self) -> np.ndarray:
+        """The scores for a user of whom a model knows nothing."""
+        return self.popularity if self.recent_sales is None else self.recent_sales
+
+    def impersonal(self) -> Self:
+        """Without the triples of the `personal_entities`."""
+        if self.personal_entities is None:
+            return self
+        return replace(self, triples=self.triples[~np.isin(self.triples[:, ::2], self.personal_entities).any(1)])
 
 
 Dataset = InteractionData | TripleData

@@ -127,7 +127,7 @@ def _index(source: Source, task: Task | None, options: DataOptions) -> Reading:
         if "triples" not in source.tables:
             raise KgzooError(
                 "The data has interactions and no triples, and link prediction needs rows of head, relation and tail. "
-                f"Add them with {flag('triples')}, or choose a recommender such as KGAT."
+                f"Add them with {flag('triples')}, or choose a recommender such as PathRanker."
             )
         for table in ("interactions", *SPLIT_TABLES):
             source.tables.pop(table, None)

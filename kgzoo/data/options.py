@@ -10,13 +10,14 @@ Layout = Literal["plain", "kgat", "kgcn", "recbole", "openke", "ntriples"]
 Split = Literal["given", "calendar", "time", "random", "rows"]
 
 SPLIT_TABLES = ("train", "valid", "test")
-TABLES = ("interactions", *SPLIT_TABLES, "triples", "links", "items", "names", "nodes")
+TABLES = ("interactions", *SPLIT_TABLES, "triples", "links", "items", "users", "names", "nodes")
 DEFAULT_FRACTION = 0.1
 NO_COLUMN = "none"
 FOR_INTERACTIONS = (
     *(f"{role}_column" for role in ("user", "item", "rating", "time", "quantity", "event", "return", "basket")),
     *("item_id_column", "item_name_column", "attributes", "value_separator", "items", "links"),
     *("time_format", "rating_threshold", "positive_events", "sample_negatives", "edge_type"),
+    *("users", "user_id_column", "user_attributes", "text_columns", "repeats"),
 )
 FOR_LINKS = ("nodes", "type_column", "target_relations")
 
@@ -40,6 +41,7 @@ class DataOptions:
         triples: A file of (head, relation, tail) rows.
         links: A file of (item, entity) rows. Without it an item is the entity of the same name.
         items: A file of items, each with a name and attributes. Every attribute cell becomes a triple.
+        users: A file of users, each with attributes.
         names: A file of (entity, name) rows, for display.
         nodes: A file of a graph's entities, each with a type, a name or both.
         edge_type: The edges of a PyG HeteroData that are the interactions, by their relation's name or as (source,
@@ -61,6 +63,10 @@ class DataOptions:
         item_id_column: The column of ids in the items table, by name or number.
         item_name_column: The column of display names in the items table, by name or number.
         attributes: The columns of the items table that become triples. By default, all that items can share.
+        words: Read the words of the items' names and descriptions.
+        text_columns: The columns of the items table whose words are read. By default those that hold sentences.
+        user_id_column: The column of ids in the users table, by name or number.
+        user_attributes: The columns of the users table to read. By default, all that users can share.
         value_separator: What separates several values in one attribute cell. By default "|" or ";".
         separator: What separates the columns of text files. By default each file's first lines tell.
         header: Whether a text file has a header, where its first lines leave that in doubt.
@@ -69,6 +75,7 @@ class DataOptions:
         time_format: How times are written, such as "%d/%m/%Y". Needed only where they can be read in two ways.
         rating_threshold: The lowest rating that is a positive. By default every rated row is one.
         positive_events: The kinds of event that are positives. By default all but returns, removals and dislikes.
+        repeats: Also recommend what a user has chosen before, and count choosing it again as a hit.
         sample_negatives: Add one fixed negative for each positive before splitting, as the KGCN papers do.
         split: "given" uses the files' own splits. "calendar" cuts all rows at two dates, "time" holds out each user's
             latest rows, "random" part of each user's rows, and "rows" a share of all rows. By default "given" if
@@ -91,6 +98,7 @@ class DataOptions:
     triples: str | None = None
     links: str | None = None
     items: str | None = None
+    users: str | None = None
     names: str | None = None
     nodes: str | None = None
     edge_type: str | list[str] | None = None
@@ -110,6 +118,10 @@ class DataOptions:
     item_id_column: str | int | None = None
     item_name_column: str | int | None = None
     attributes: list[str] | None = None
+    words: bool = True
+    text_columns: list[str] | None = None
+    user_id_column: str | int | None = None
+    user_attributes: list[str] | None = None
     value_separator: str | None = None
     separator: str | None = None
     header: bool | None = None
@@ -118,6 +130,7 @@ class DataOptions:
     time_format: str | None = None
     rating_threshold: float | None = None
     positive_events: list[str | int] | None = None
+    repeats: bool = False
     sample_negatives: bool | None = None
     split: Split | None = None
     target_relations: list[str | int] | str | int | None = None
@@ -147,6 +160,10 @@ class DataOptions:
         for part in ("valid", "test"):
             if getattr(self, f"{part}_from") is not None and getattr(self, f"{part}_fraction") is not None:
                 raise KgzooError(f"{flag(f'{part}_from')} and {flag(f'{part}_fraction')} set the same cut. Give one.")
+        if self.repeats:
+            self.refuse("sample_negatives", because=f"with {flag('repeats')} no item is sure to be a negative")
+        if not self.words:
+            self.refuse("text_columns", because=f"{flag('words')} is false")
         if self.has_cut_dates and self.split not in (None, "calendar"):
             raise KgzooError(
                 f"{flag('valid_from')} and {flag('test_from')} belong to a cut by date, and the split is {self.split}. "

@@ -13,11 +13,14 @@ import pyarrow as pa
 from safetensors.numpy import load as deserialise, save as serialise
 
 from kgzoo.data.dataset import Dataset, InteractionData, Splits, TripleData
+from kgzoo.data.events import Events
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.files import write_bytes
 
 _ARRAYS = "data.safetensors"
 EVENTS = "events.arrow"
+# What only the models that read the whole log depend on.
+_WITH_THE_LOG = "personal_entities", "words", "item_words", "user_relations", "user_values", "user_facts"
 
 
 def _parts(data: Dataset) -> tuple[dict[str, np.ndarray], dict[str, Vocabulary], dict[str, Any]]:
@@ -36,10 +39,14 @@ def _parts(data: Dataset) -> tuple[dict[str, np.ndarray], dict[str, Vocabulary],
     return {name: np.ascontiguousarray(rows) for name, rows in arrays.items()}, vocabularies, plain
 
 
-def digest(data: Dataset, held_out: bool = True) -> str:
-    """A hash of the ids and rows, with or without the validation and test rows."""
+def digest(data: Dataset, held_out: bool = True, log: bool = False) -> str:
+    """A hash of the ids and rows, with or without the validation and test rows, and the rest of the `log`."""
     arrays, vocabularies, plain = _parts(data)
-    vocabularies.pop("unseen_entities", None)  # No model reads them.
+    for name in ("unseen_entities", "recent_sales", *(() if log else _WITH_THE_LOG)):  # No weight depends on them.
+        arrays.pop(name, None), vocabularies.pop(name, None)
+    if log and isinstance(data, InteractionData):
+        events = Events.of(data)
+        arrays |= {"events": events.pairs, **events.marks} | ({} if events.times is None else {"times": events.times})
     hashed = hashlib.sha256(json.dumps(targets).encode() if (targets := plain.get("target_relations")) else b"")
     for name, rows in arrays.items():
         if held_out or not name.endswith((".valid", ".test")):
@@ -49,18 +56,19 @@ def digest(data: Dataset, held_out: bool = True) -> str:
     return hashed.hexdigest()
 
 
-def pack(data: Dataset) -> dict[str, bytes]:
-    """The content of each file, without the events."""
+def pack(data: Dataset, log: bool = False) -> dict[str, bytes]:
+    """The content of each file. The events are among them only with `log`."""
     arrays, vocabularies, plain = _parts(data)
     about = {"vocabularies": {name: vocabulary.kind for name, vocabulary in vocabularies.items()}, "plain": plain}
     files = {_ARRAYS: serialise(arrays, {"about": json.dumps(about)})}
     for name, vocabulary in vocabularies.items():
         table = pa.table({"id": vocabulary.ids} | ({} if vocabulary.names is None else {"name": vocabulary.names}))
         files[f"{name}.arrow"] = _table_bytes(table)
-    return files
+    events = getattr(data, "events", None)
+    return files | ({EVENTS: _table_bytes(events)} if log and events is not None else {})
 
 
-def unpack(read: Callable[[str], bytes]) -> Dataset:
+def unpack(read: Callable[[str], bytes], log: bool = False) -> Dataset:
     """The reverse of `pack`. `read` gives a file's content."""
     content = read(_ARRAYS)
     # safetensors reads metadata from files only. Its format starts with the length of a JSON header.
@@ -72,12 +80,12 @@ def unpack(read: Callable[[str], bytes]) -> Dataset:
     for name, kind in about["vocabularies"].items():
         columns = read_table(read(f"{name}.arrow")).columns
         values[name] = Vocabulary(kind, *(column.combine_chunks() for column in columns))
+    values |= {"events": read_table(read(EVENTS))} if log else {}
     return InteractionData(**values) if "users" in values else TripleData(**values)
 
 
 def save(data: Dataset, folder: Path) -> None:
-    events = getattr(data, "events", None)
-    for name, content in (pack(data) | ({} if events is None else {EVENTS: _table_bytes(events)})).items():
+    for name, content in pack(data, log=True).items():
         write_bytes(folder / name, content)
 
 

@@ -81,6 +81,11 @@ class Adjacency(Movable):
         order, ptr = sort_keys(targets, num_targets)
         return cls(ptr, sources.index_select(0, order), num_sources), order
 
+    @classmethod
+    def identity(cls, count: int, device: torch.device) -> Adjacency:
+        steps = torch.arange(count + 1, device=device)
+        return cls(steps, steps[:-1], count)
+
     @property
     def num_targets(self) -> int:
         return len(self.ptr) - 1
@@ -121,6 +126,21 @@ class Adjacency(Movable):
             return self
         ptr = self.ptr[start : stop + 1]
         return Adjacency(ptr - ptr[0], self.sources[ptr[0] : ptr[-1]], self.num_sources)
+
+    def where(self, kept: Tensor) -> Adjacency:
+        """Only the edges that are marked, with their weights."""
+        edges = kept.nonzero().flatten()
+        rows = Adjacency(torch.searchsorted(edges, self.ptr), self.sources.index_select(0, edges), self.num_sources)
+        return rows if self.weight is None else rows.weighted(self.weight.index_select(0, edges))
+
+    def first(self, count: int) -> Adjacency:
+        """Only so many edges into each target."""
+        return self.where(torch.arange(self.num_edges, device=self.ptr.device) - self.ptr[self.targets] < count)
+
+    def padded(self, values: Any, width: int, fill: float) -> Tensor:
+        """The edges' values as [targets, width]. No target may have more edges."""
+        is_used = torch.arange(width, device=self.ptr.device) < self.degrees[:, None]
+        return values.new_full(is_used.shape, fill).masked_scatter_(is_used, values)
 
     def select(self, targets: Tensor) -> Adjacency:
         """The edges into `targets`, which may repeat, without their weights."""

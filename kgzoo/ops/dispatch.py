@@ -33,9 +33,11 @@ KERNELS = {
     "mixture": 2**16,  # pairs × width
     "node_update": 0,
     "path_messages": 0,
+    "path_sums": 2**14,  # links
     "path_walk": 2**13,  # edges of the graph
     "row_products": 0,
     "softmax_loss": 2**20,  # scores
+    "strongest": 2**14,  # links
     "top_k": 2**19,  # scores of a block
     "transr_attention": 2**19,  # nodes × width
     "transr_loss": 2**21,  # nodes × width

@@ -30,11 +30,13 @@ from kgzoo.ops import Adjacency, dispatch, edge_dot
 from kgzoo.ops.adam import TableAdamW
 from kgzoo.ops.complex import cubed_moduli
 from kgzoo.ops.softmax_loss import softmax_loss
+from kgzoo.ops.walks import Links, path_sums, strongest
 from kgzoo.predictors.ranking import top_k
 from tests.kernels import reaching
 
 ROWS = torch.arange(9)
 NOTHING = Adjacency(torch.zeros(10, dtype=torch.long), ROWS[:0], 9)
+OWN = Adjacency(torch.tensor([0, 4, 9]), ROWS, 9)
 
 
 def adam(x, _):
@@ -76,8 +78,10 @@ CALLS = {
     **dict.fromkeys(["frontier", "node_update", "path_messages", "row_products"], path_conv),
     "label_walk": label_walk,
     "mixture": lambda x, graph: RelationSummary(KGCNConv(16, 16, 2, activation="tanh"), x, graph).all_scores(x),
+    "path_sums": lambda x, graph: path_sums(x, None, OWN, Links.of(graph.adjacency), OWN),
     "path_walk": path_walk,
     "softmax_loss": lambda x, _: softmax_loss(x, x.flip(0), NOTHING, ROWS, x[:, 0], x[:, 1]),
+    "strongest": lambda x, graph: strongest(OWN.weighted(x[:, 0].abs()), Links.of(graph.adjacency), 3).weight,
     "top_k": lambda x, _: tuple(top_k([x.clone()], 3)),
     "transr_attention": torch.no_grad()(lambda x, graph: TransR(16, 2).attention_logits(x, x, graph)),
     "transr_loss": lambda x, _: TransR(16, 2).mean_loss(x, ROWS.view(3, 3), ROWS[:3] % 2),

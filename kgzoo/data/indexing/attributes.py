@@ -66,8 +66,8 @@ def read_attributes(
         rows, values = split_cells(cells, name, options.value_separator, remarks)
         if not len(values):
             continue
-        tails = _as_entities(values, name, items_known, remarks)
-        if options.attributes is None and _is_unshared(tails, known):
+        tails = as_entities(values, name, items_known, remarks)
+        if options.attributes is None and is_unshared(tails, known):
             remarks.append(
                 f"Column {name!r} is left out, as nearly all of its {len(values):,} values differ and would join "
                 f"no items. To keep it, list it in {flag('attributes')}."
@@ -100,7 +100,7 @@ def _by_property(sheet: Sheet, names: int, values: int, wanted: list[str] | None
         yield Attribute(name, rows[name], sheet.columns[values].take(rows[name]))
 
 
-def _as_entities(values: pa.Array, name: str, items: pd.Index, remarks: list[str]) -> Column:
+def as_entities(values: pa.Array, name: str, items: pd.Index, remarks: list[str]) -> Column:
     """A value is the entity of its name, unless that would join things that only share a spelling."""
     codes, distinct = encode(text_column(values))
     dates = _as_dates(distinct, name, remarks)
@@ -160,7 +160,7 @@ def _among(cells: pa.Array, ids: pd.Index) -> np.ndarray:
     return ids.get_indexer(pd.Index(cells.to_pylist(), object)) >= 0
 
 
-def _is_unshared(values: Column, entities: pd.Index) -> bool:
+def is_unshared(values: Column, entities: pd.Index) -> bool:
     distinct = values.unique()
     unique = len(values) >= FEWEST_CELLS_TO_JUDGE and len(distinct) > MOSTLY_UNIQUE * len(values)
     return unique and _among(distinct, entities).sum() < len(distinct) / 2

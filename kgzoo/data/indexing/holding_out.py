@@ -29,9 +29,13 @@ class HeldOut(NamedTuple):
     rows: pd.DataFrame
     kind: str
     method: str
+    repeats: bool = False
+    """A pair then stands once in each split that it has a row in."""
 
     def rows_for(self, log: Log, learned: tuple[str, ...]) -> pd.DataFrame:
         """The rows for a model that also learns from these splits. Before a cut by date, no later verdict is known."""
+        if self.repeats:
+            return _distinct(log.rows.assign(part=into_train(log.rows["part"], learned)), log.is_click, True, [], True)
         if self.kind != "calendar" or not log.has_negatives or self.rows.index.has_duplicates:
             return self.rows
         return _distinct(log.rows.assign(part=into_train(log.rows["part"], learned)), log.is_click, True, [])
@@ -40,7 +44,11 @@ class HeldOut(NamedTuple):
 def hold_out(log: Log, plan: Plan, options: DataOptions, notes: list[str]) -> HeldOut:
     """Split the pairs, and set the `part` of every row of the log, repeats and returns too."""
     random = np.random.default_rng(options.split_seed)
-    rows = _distinct(log.rows, log.is_click, plan.kind not in ("random", "rows") or log.has_negatives, notes)
+    if options.repeats:
+        rows = log.rows[log.rows["verdict"] != NEITHER].copy()
+        notes.append("An item may be chosen again, so a pair counts in each split that it has a row in.")
+    else:
+        rows = _distinct(log.rows, log.is_click, plan.kind not in ("random", "rows") or log.has_negatives, notes)
     if options.sample_negatives:
         rows = pd.concat([rows, _sampled_negatives(rows, log, plan, random, notes)])
     own = rows["part"] == TRAIN  # Only train is split.
@@ -59,15 +67,20 @@ def hold_out(log: Log, plan: Plan, options: DataOptions, notes: list[str]) -> He
         # A repeat or a return goes where its pair has gone.
         for part in (VALID, TEST):
             is_held_out = rows_in(log.rows[PAIR], rows.loc[rows["part"] == part, PAIR])
+            if options.repeats:
+                is_held_out &= rows["part"].reindex(log.rows.index, fill_value=part).to_numpy() == part
             log.rows.loc[is_held_out & (log.rows["part"] == TRAIN), "part"] = part
     if not ((rows["verdict"] == POSITIVE) & (rows["part"] == TRAIN)).any():
         raise KgzooError(
             f"Every positive is among the latest rows, so none is left for training. Change {flag('split')}."
         )
-    return HeldOut(rows, kind, _calendar_method(cuts, log) if cuts and kind == "calendar" else METHODS[kind])
+    method = _calendar_method(cuts, log) if cuts and kind == "calendar" else METHODS[kind]
+    return HeldOut(rows, kind, method, options.repeats)
 
 
-def _distinct(logged: pd.DataFrame, is_click: bool, by_time: bool, notes: list[str]) -> pd.DataFrame:
+def _distinct(
+    logged: pd.DataFrame, is_click: bool, by_time: bool, notes: list[str], by_part: bool = False
+) -> pd.DataFrame:
     """One row for each pair, in the log's order: its earliest, of those that no later verdict has replaced."""
     rows = logged.loc[logged["verdict"] != NEITHER, [*PAIR, "verdict", "part"]]
     if by_time and "time" in logged:
@@ -82,7 +95,7 @@ def _distinct(logged: pd.DataFrame, is_click: bool, by_time: bool, notes: list[s
         if replaced.any():
             notes.append(f"Set aside {count(replaced.sum(), 'row')} whose pair {why}.")
         rows = rows[~replaced]
-    return logged.take(np.sort(without_repeats(rows, PAIR, "interaction", notes).index))
+    return logged.take(np.sort(without_repeats(rows, PAIR + ["part"] * by_part, "interaction", notes).index))
 
 
 def _sampled_negatives(

@@ -2,20 +2,23 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from kgzoo.data.dataset import InteractionData
+from kgzoo.data.events import recent_sales
 from kgzoo.data.indexing.holding_out import PAIR, hold_out
 from kgzoo.data.indexing.knowledge import Graph, describe_coverage, index_knowledge
 from kgzoo.data.indexing.leaks import without_held_out_pairs
 from kgzoo.data.indexing.log import Log, read_log
 from kgzoo.data.indexing.lookalikes import note_lookalikes
-from kgzoo.data.indexing.numbering import Order
+from kgzoo.data.indexing.numbering import Order, is_first, row_keys
 from kgzoo.data.indexing.positives import NEITHER, POSITIVE
 from kgzoo.data.indexing.splitting import TEST, TRAIN, VALID, Plan, as_splits, into_train, note_unseen
 from kgzoo.data.indexing.triples import named_vocabulary
+from kgzoo.data.indexing.words import index_words
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import SPLIT_TABLES, DataOptions
 from kgzoo.data.reading import Reading
@@ -26,8 +29,10 @@ def index_interactions(source: Source, options: DataOptions) -> Reading:
     if "triples" not in source.tables:
         options.refuse("head_column", "relation_column", "tail_column", because="there is no table of triples")
     if "items" not in source.tables:
-        unused = "item_id_column", "item_name_column", "attributes", "value_separator"
-        options.refuse(*unused, because="there is no table of items")
+        unused = "item_id_column", "item_name_column", "attributes", "text_columns"
+        options.refuse(
+            *unused, *["value_separator"] * ("users" not in source.tables), because="there is no table of items"
+        )
     plan, has_graph = Plan.of(source, "interactions", options), bool(source.tables.keys() & {"triples", "items"})
     # The graph is about half of the work. It needs nothing of the interactions until it is joined to the items.
     triples = replace(source, tables={"triples": source.tables.pop("triples")} if "triples" in source.tables else {})
@@ -66,18 +71,31 @@ def index_interactions(source: Source, options: DataOptions) -> Reading:
             note_lookalikes("user", users.ids, notes)
             note_lookalikes("item", items.ids, notes)
         knowledge = index_knowledge(source, graph, log.about, items.known, options, notes)
-        knowledge = without_held_out_pairs(knowledge, users, items.ids, log.aliases, pairs, parts != TRAIN, notes)
+        # With repeats, a pair that train has too is no secret.
+        once: Any = slice(None)
+        if options.repeats:
+            once = (order := np.argsort(parts.to_numpy(), kind="stable"))[is_first(row_keys(pairs[order]))]
+        knowledge, personal = without_held_out_pairs(
+            knowledge, users, items.ids, log.aliases, pairs[once], (parts != TRAIN).iloc[once], notes
+        )
         notes.append(describe_coverage(knowledge, active[1]))
-        return InteractionData(
+        words, item_words = index_words(log.about, knowledge.items, source.items_have_attributes, options, notes)
+        data = InteractionData(
             users=named_vocabulary("user", users.known, source.user_names),
             **knowledge._asdict(),
+            **(log.about_users.facts(users.known) if log.about_users else {}),  # type: ignore[arg-type]
             splits=splits,
             negatives=negatives,
             negatives_are_sampled=bool(options.sample_negatives),
             is_cut_by_date=held.kind == "calendar",
+            repeats=options.repeats,
+            personal_entities=personal,
+            words=words,
+            item_words=item_words,
             events=_events(log, users, items, learned),
             notes=notes,
         )
+        return replace(data, recent_sales=recent_sales(data)) if "time" in log.rows else data
 
     return Reading(dataset(()), plan.own_splits, dataset)
 

@@ -43,7 +43,7 @@ class ItemTables:
             # These tables most likely call the item what the interactions do.
             options = replace(options, item_column=interactions.name("item"))
         links = source.take("links", "links", options) if "links" in source.tables else None
-        if links and _repeats(links.cells("entity"), links.cells("item"), interactions):
+        if links and names_its_pairs(links.cells("entity"), links.cells("item"), interactions):
             raise KgzooError(
                 f"{links.sheet.origin} joins items to their own users, so held-out rows would reach the model through "
                 f"it. Links say which entity each item is. Leave it out, or give it as {flag('triples')}."
@@ -134,7 +134,7 @@ def _better_item_column(interactions: Columns, items: Columns) -> int | None:
     return next((n for n in alike if found(n) > found(own) and not equal_to(columns[n], "").any()), None)
 
 
-def _repeats(cells: Column, owners: Column, interactions: Columns) -> bool:
+def names_its_pairs(cells: Column, owners: Column, interactions: Columns) -> bool:
     """Whether most of these cells name a user who has an interaction with the cell's item."""
     sample = np.arange(0, len(cells), max(1, len(cells) // SAMPLE_ROWS))
     sample = sample[~equal_to(cells.take(sample), "")]
@@ -159,18 +159,20 @@ def _order_columns(table: Columns, interactions: Columns, notes: list[str]) -> f
     codes, distinct = table.encoded("item_id")
     header = sheet.header or [""] * len(sheet.columns)
     repeats = len(codes) - len(distinct)
-    of_orders = {n for n in table.others if _repeats(sheet.columns[n], owners, interactions)}
+    of_orders = {n for n in table.others if names_its_pairs(sheet.columns[n], owners, interactions)}
     of_orders |= {n for n in table.others if repeats and is_basket(header[n])}
     if not of_orders:
         return frozenset()
-
-    def varies(column: int) -> bool:
-        kinds = len(np.unique(row_keys(np.column_stack([codes, encode(sheet.columns[column])[0]]))))
-        return kinds - len(distinct) > MOST_VARYING * min(repeats, len(distinct))
-
-    left_out = sorted(of_orders | set(filter(varies, table.others)))
+    left_out = [n for n in table.others if n in of_orders or varies_within(table, "item_id", n)]
     notes.append(
         f"{sheet.name} repeats the interactions, so its columns {quote(header[n] or str(n + 1) for n in left_out)} "
         "make no triples: held-out rows would reach the model through them."
     )
     return frozenset(left_out)
+
+
+def varies_within(table: Columns, role: str, column: int) -> bool:
+    """Whether the rows of one id often differ in this column."""
+    codes, distinct = table.encoded(role)
+    kinds = len(np.unique(row_keys(np.column_stack([codes, encode(table.sheet.columns[column])[0]]))))
+    return kinds - len(distinct) > MOST_VARYING * min(len(codes) - len(distinct), len(distinct))

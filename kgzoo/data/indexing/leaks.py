@@ -44,27 +44,32 @@ def without_held_out_pairs(
     pairs: np.ndarray,
     held_out: pd.Series,
     notes: list[str],
-) -> Knowledge:
-    """`users` and `items` are all the ids that `pairs` index, also those that only held-out rows have."""
+) -> tuple[Knowledge, np.ndarray | None]:
+    """Also returns the entities that stand for users, if there are any.
+
+    `users` and `items` are all the ids that `pairs` index, also those that only held-out rows have.
+    """
     triples, entities = knowledge.triples, knowledge.entities.ids
-    if not len(triples) or not held_out.any():
-        return knowledge
+    if not len(triples):
+        return knowledge, None
     known = len(knowledge.items)
     later = positions(entities[known:], items[known:])
     item_of = np.concatenate([np.arange(known), np.where(later == MISSING, MISSING, later + known)])
     finder = _Copies(triples, item_of, pairs, len(users.ids), len(items))
-    leaks = np.zeros(len(triples), bool)
+    leaks, is_personal = np.zeros(len(triples), bool), np.zeros(len(entities), bool)
     for user_of, sure in chain(finder.by_names(entities, users, aliases), finder.by_histories()):
-        for edges, rows in finder.repeated_pairs(user_of, sure):
-            leaks[edges[held_out.iloc[rows]]] = True
+        for edges, rows, ends in finder.repeated_pairs(user_of, sure):
+            leaks[edges[held_out.iloc[rows]]] = is_personal[ends] = True
+    # An item may have the number of a user.
+    personal = known + np.flatnonzero(is_personal[known:]) if is_personal[known:].any() else None
     if not leaks.any():
-        return knowledge
+        return knowledge, personal
     relations = quote(knowledge.relations.ids_at(np.unique(triples[leaks, 1])))
     notes.append(
         f"The graph repeats interactions under {relations}. While figures are measured, the "
         f"{count(int(leaks.sum()), 'triple')} of held-out pairs are left out."
     )
-    return knowledge._replace(triples=triples[~leaks])
+    return knowledge._replace(triples=triples[~leaks]), personal
 
 
 class _Copies:
@@ -90,8 +95,8 @@ class _Copies:
             others = pa.concat_tables(aliases)
             yield np.append(users.new[others["user"]], MISSING)[among(others["name"])], []
 
-    def repeated_pairs(self, user_of: np.ndarray, sure: ArrayLike) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Rows of the triples, each with the row of `pairs` that it repeats."""
+    def repeated_pairs(self, user_of: np.ndarray, sure: ArrayLike) -> Iterator[tuple[np.ndarray, ...]]:
+        """Rows of the triples, each with the row of `pairs` that it repeats and its end that stands for the user."""
         for ends, relations, others in (self.triples.T, self.triples.T[::-1]):
             edges = np.flatnonzero((user_of != MISSING)[ends] & (self.item_of != MISSING)[others])
             if not len(edges):
@@ -107,7 +112,7 @@ class _Copies:
             widely = (hits >= len(self.pairs) / 4) | (covered >= max(self.num_users / 4, 20))
             copies = nearly_all | (widely & (hits > 3 * expected + 4 * np.sqrt(expected)))
             repeats = (rows >= 0) & (copies[kinds] | np.isin(ends[edges], sure))
-            yield edges[repeats], rows[repeats]
+            yield edges[repeats], rows[repeats], ends[edges[repeats]]
 
     def _owners(self, user_of: np.ndarray) -> np.ndarray:
         """The user of each entity that has just one, as an order or a review has."""

@@ -13,6 +13,7 @@ from kgzoo.data.indexing.leaks import aliases_in
 from kgzoo.data.indexing.numbering import Numbering
 from kgzoo.data.indexing.positives import NEGATIVE, POSITIVE, Rule, require_known_kinds, returns_of
 from kgzoo.data.indexing.splitting import TRAIN, Plan
+from kgzoo.data.indexing.user_table import UserTable
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables import values
@@ -38,6 +39,7 @@ class Log:
     is_click: bool
     are_dates: bool
     about: ItemTables
+    about_users: UserTable | None
     listed: dict[str, np.ndarray]
     """The users and items that a table declares, with or without rows."""
     aliases: list[pa.Table]
@@ -55,6 +57,7 @@ def read_log(source: Source, plan: Plan, options: DataOptions, has_graph: bool) 
         table = source.take(name, "interactions", options)
         if not blocks:
             about, table, options = ItemTables.read(source, table, options)
+            about_users = UserTable.read(source, table, options)
         if source.linked_items_only:
             table = _linked_only(table, about, notes)
         if not blocks:
@@ -83,8 +86,9 @@ def read_log(source: Source, plan: Plan, options: DataOptions, has_graph: bool) 
             f"No training row is a positive. {rule.description} Check the labels and quantities, or lower "
             f"{flag('rating_threshold')}."
         )
-    listed = {"user": users.add(text_column(source.idle_users)), "item": items.add(joined(about.item_columns))}
-    return Log(rows, users.ids, items.ids, kinds.ids, rule.is_click, are_dates, about, listed, aliases)
+    declared = joined([text_column(source.idle_users), *([about_users.ids] if about_users else [])])
+    listed = {"user": users.add(declared), "item": items.add(joined(about.item_columns))}
+    return Log(rows, users.ids, items.ids, kinds.ids, rule.is_click, are_dates, about, about_users, listed, aliases)
 
 
 def _numbers_of(table: Columns, kinds: Numbering) -> dict[str, np.ndarray]:

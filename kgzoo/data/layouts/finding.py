@@ -1,6 +1,7 @@
 """From what the user gave to a source of named tables."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -74,7 +75,7 @@ def _from_folder(folder: Folder, options: DataOptions, has_flagged_files: bool) 
             f"and {flag('triples')}."
         )
     source.notes.insert(0, f"Layout: {layout}.")
-    return source
+    return replace(source, found=frozenset(source.tables))
 
 
 def _layout_of(folder: Folder) -> str:

@@ -15,6 +15,7 @@ OTHER_NAMES = {
     "valid": ("validation", "val", "dev"),
     "triples": ("kg", "graph"),
     "items": ("products", "movies"),
+    "users": ("customers",),
     "nodes": ("node_types", "entity_types"),
 }
 # Words inside a longer name, as in BX-Book-Ratings.csv. The first table that has one of a name's words takes it.
@@ -22,6 +23,7 @@ KEYWORDS = {
     "interactions": "interactions ratings purchases orders transactions events reviews behavior behaviour",
     "triples": "triples kg graph facts edges",
     "items": "items item products movies books articles meta metadata catalog catalogue",
+    "users": "users customers",
 }
 MAIN_TABLES = {"interactions", "train", "triples"}
 
@@ -87,4 +89,4 @@ def read_workbook(workbook: Workbook) -> Source | None:
         return None
     unread = [name for name in workbook.worksheets if name not in found.values()]
     notes = [f"Worksheets not read, as their names say nothing of what they hold: {quote(unread)}."] * bool(unread)
-    return Source({table: workbook.only(name) for table, name in found.items()}, notes)
+    return Source({table: workbook.only(name) for table, name in found.items()}, notes, found=frozenset(found))

@@ -23,9 +23,9 @@ KGCN_LINKS = "item_index2entity_id.txt"
 
 
 def read_recbole(folder: Folder, options: DataOptions) -> Source:
-    """NAME.inter or NAME.train.inter and its like, NAME.kg, NAME.link and NAME.item."""
+    """NAME.inter or NAME.train.inter and its like, NAME.kg, NAME.link, NAME.item and NAME.user."""
     patterns = {split: f"*.{split}.inter" for split in SPLIT_TABLES}
-    patterns |= {"triples": "*.kg", "links": "*.link", "items": "*.item"}
+    patterns |= {"triples": "*.kg", "links": "*.link", "items": "*.item", "users": "*.user"}
     tables: dict[str, Table] = {table: file for table, pattern in patterns.items() if (file := folder.find(pattern))}
     if "train" not in tables and (whole := folder.find("*.inter")):
         tables["interactions"] = whole
@@ -34,8 +34,8 @@ def read_recbole(folder: Folder, options: DataOptions) -> Source:
     # Beside a graph, the .item file gives only names, so that results compare with RecBole's.
     attributes = "triples" not in tables or options.attributes is not None
     source = Source(tables, task="recommendation", items_have_attributes=attributes)
-    if "items" in tables:
-        tables["items"] = _with_plain_fields(source.open("items", ("items",), options))
+    for name in tables.keys() & {"items", "users"}:
+        tables[name] = _with_plain_fields(source.open(name, (name,), options))
     return source
 
 

@@ -32,6 +32,8 @@ class Source:
     idle_users: list[str] = field(default_factory=list)
     linked_items_only: bool = False
     items_have_attributes: bool = True
+    # The tables that lay in a folder or a workbook, and that the user did not name.
+    found: frozenset[str] = frozenset()
     # Rows to add to other data need not make a graph by themselves.
     is_addition: bool = False
 
@@ -45,7 +47,7 @@ class Source:
         """Open a table and note how it was read. It leaves `tables`, so that its text can be freed after use."""
         columns = choose_columns(self.open(name, (kind,), options), kind, options, asks)
         del self.tables[name]
-        self.notes += [*columns.sheet.notes, columns.describe(with_others=kind != "items")]
+        self.notes += [*columns.sheet.notes, columns.describe(with_others=kind not in ("items", "users"))]
         return self._without_skipped_ids(self._without_total(columns), kind, options)
 
     def _without_total(self, columns: Columns) -> Columns:
@@ -61,7 +63,7 @@ class Source:
         """Skip and count the rows with no user, and those with an id that the options say stands for nothing."""
         skipped = [str(text) for text in options.skip_ids or ()]
         for role in REQUIRED[kind] if kind not in ("names", "nodes") else ():
-            for text in dict.fromkeys([""] * (role == "user") + skipped):
+            for text in dict.fromkeys([""] * (role in ("user", "user_id")) + skipped):
                 if not (rows := equal_to(columns.cells(role), text)).any():
                     continue
                 name = ROLE_NAMES.get(role, role)

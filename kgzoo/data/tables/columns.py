@@ -20,7 +20,7 @@ OPTIONAL = {
     "items": ("item_name",),
     "nodes": ("type", "name"),
 }
-ROLE_NAMES = {"named": "entity", "item_id": "id", "item_name": "name", "clock": "time of day"}
+ROLE_NAMES = {"named": "entity", "item_id": "id", "user_id": "id", "item_name": "name", "clock": "time of day"}
 # The other optional roles are told by their cells too.
 BY_HEADER_ALONE = {"interactions": ("label", "rating"), "items": ("item_name",), "nodes": ("type", "name")}
 
@@ -98,7 +98,7 @@ def choose_columns(sheet: Sheet, kind: str, options: DataOptions, asks: bool = T
             continue
         if (position := _by_header(sheet, role, kind, positions, options)) is not None:
             positions[role] = position
-        elif role == "item_id" or (kind, role) == ("nodes", "named"):
+        elif role in ("item_id", "user_id") or (kind, role) == ("nodes", "named"):
             # Settled before the name, as the ids may be titles. A column with no name is a spreadsheet's row numbers.
             positions[role] = next((n for n, name in enumerate(sheet.header or []) if name), 0)
     if sheet.header is None:

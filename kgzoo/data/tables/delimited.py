@@ -35,7 +35,8 @@ def read_delimited(
         return any(names_all(cells, kind, options) for kind in kinds)
 
     dialect = find_dialect(text, origin, options.separator, is_header)
-    if "items" in kinds and options.separator is None and dialect.separator == " ":
+    has_one_role = bool({"items", "users"} & {*kinds})
+    if has_one_role and options.separator is None and dialect.separator == " ":
         # A bare list of items, whose names hold spaces.
         dialect = Dialect(",", quoted=True)
     if Path(origin).suffix in RECBOLE_SUFFIXES and dialect.literal_quotes:
@@ -47,7 +48,7 @@ def read_delimited(
     start = find_header([row.cells for row in sample], kinds, options)
     headed = start is not None
     if start is None:
-        start, headed = _unnamed_start(sample, "items" in kinds, options.header)
+        start, headed = _unnamed_start(sample, has_one_role, options.header)
     first = sample[start]
     below = sample[start + headed :]
     width = max(n for n, cell in enumerate(first.cells, 1) if cell) if headed else usual_width(below)[0]

@@ -42,6 +42,7 @@ WORDS = {
 }
 SPELLINGS = {role: words.split() for role, words in WORDS.items()}
 SPELLINGS["item_id"] = [*SPELLINGS["item"], "id"]
+SPELLINGS["user_id"] = [*SPELLINGS["user"], "id"]
 SPELLINGS["item_name"] = [word for word in SPELLINGS["name"] if word != "label"]
 SPELLINGS["named"] = [*SPELLINGS["entity"], *SPELLINGS["item_id"]]
 
@@ -52,6 +53,7 @@ REQUIRED = {
     "links": ("item", "entity"),
     "names": ("named", "name"),
     "items": ("item_id",),
+    "users": ("user_id",),
     "nodes": ("named",),
 }
 # One of these makes a header on its own. Words such as "type" or "movie" are also met as data.

@@ -157,7 +157,7 @@ def _hop(graph: Any, layers: Any, layer: int, limits: Any, nodes: Any, x: Any, f
 
 
 @inlined
-def _visit(table: Any, visited: Any, node: int, count: int) -> tuple[int, int]:
+def _visit(table: Any, visited: Any, node: int, count: int) -> tuple[Any, int]:
     """The node's row among the `count` visited ones, to which it is added if it is new, and their new count."""
     slot = slot_of(table, visited, node, False)
     if table[slot] != EMPTY:
