@@ -68,6 +68,7 @@ JOBS = [
     Job(["edge_dot"], "KGAT", "ml-1m-dbpedia", {"attention": "end-to-end"}, note=" with end-to-end attention"),
     Job(_PATH_KERNELS, "PathPredictor", "wn18rr", {"embeddings": False}, steps=30),
     Job(["path_walk"], "PathPredictor", "wn18rr", {"embeddings": False}, steps=30, test=True),
+    Job(["path_sums", "strongest"], "PathRanker", "ml-100k", {"vector_epochs": 0}, steps=5),
     Job(["label_walk", "mixture"], "KGNNLS", "ml-100k"),
     Job(["softmax_loss"], "KGAT", "last-fm-part"),
     Job(["top_k"], "MF", "last-fm-part", test=True),

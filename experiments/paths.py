@@ -24,6 +24,7 @@ from kgzoo.evaluation.links import LinkEvaluator
 from kgzoo.evaluation.ranks import rank_metrics
 from kgzoo.nn import PreparedGraph
 from kgzoo.nn.networks.graphs import with_inverses
+from kgzoo.nn.networks.path_scores import PathScores
 from kgzoo.predictors.base import SIDES
 from kgzoo.predictors.blending import Blend
 from kgzoo.queries.predict import Predictions
@@ -141,12 +142,15 @@ def speed(path: Path) -> None:
 
     with kgzoo.keep_freed_memory():
         own, larger = top_ten_seconds([model, enlarged(model)], rows)
+        paths, queries = PathScores(model.network, model.graph), torch.from_numpy(rows[:, :2, None].copy())
+        lone = seconds(lambda: [paths(*query) for query in queries]) / len(rows)
         batched = seconds(lambda: model.predictor.score("tail", *rows[:, :2].T.copy())) / len(rows)
         whole = seconds(torch.no_grad()(lambda: plain(head, relation)), budget=3)
         training = seconds(step, budget=3) / objective.batch_size
         whole_training = seconds(lambda: plain(head, relation).log_softmax(0)[tail].backward(), budget=3)
     print("| Work | PathPredictor | Edge-wise | Ratio |\n|---|---|---|---|")
     for work, ours, theirs in (
+        ("The layers, for one query", lone, whole),
         ("One top-10 query by name", own, whole),
         ("Scoring all entities, for each query of a batch", batched, whole),
         ("Training, for each query of a batch", training, whole_training),

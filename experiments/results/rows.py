@@ -29,11 +29,25 @@ PUBLISHED = {
 
 _PATHS = {"embeddings": False}
 _ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
+    "PathRanker": {"no KG": {"graph": "interactions"}, "no vectors": {"vector_epochs": 0}},
     "KGAT": {"no KG": {"graph": "interactions"}, "no attention": {"attention": "gcn"}},
     "PathPredictor": {"paths alone": _PATHS, "paths alone, no attention": _PATHS | {"attention": False}},
     "KBGAT": {"no attention": {"attention": False}, "no encoder": {"layers": 0}},
 }
-_RECOMMENDERS = ("KGAT", "KGCN", "KGNNLS", "RippleNet", "CKE", "FM", "NGCF", "LightGCN", "MF", "EASE", "Popularity")
+_CLOSED_FORMS = ("EASE", "RP3beta", "Bestsellers", "Favourites", "Popularity")
+_RECOMMENDERS = (
+    "PathRanker",
+    "KGAT",
+    "KGCN",
+    "KGNNLS",
+    "RippleNet",
+    "CKE",
+    "FM",
+    "NGCF",
+    "LightGCN",
+    "MF",
+    *_CLOSED_FORMS,
+)
 _LINK_PREDICTORS = ("PathPredictor", "KBGAT", "ComplEx", "DistMult", "RotatE", "TransE")
 
 
@@ -57,7 +71,7 @@ class Row:
 
     @property
     def is_random(self) -> bool:
-        return self.model not in ("EASE", "Popularity")
+        return self.model not in _CLOSED_FORMS
 
 
 def source_of(data: str) -> str | None:

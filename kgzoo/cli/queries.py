@@ -19,9 +19,15 @@ def recommend(arguments: list[str]) -> None:
     parser.add_argument("--user", action="append", help="a user's id; repeat for more (default: every user)")
     parser.add_argument("--history", action="append", metavar="ITEM", help="an item of a new user; repeat for more")
     parser.add_argument("--new-user", action="store_true", help="a new user who may have no history")
+    parser.add_argument("--attribute", action="append", metavar="NAME=VALUE", help="of a new user; repeat for more")
+    parser.add_argument("--exclude-known", action="store_true", help="with repeats, only items new to the user")
     options = parser.parse_args(arguments)
+    if options.include_known and options.exclude_known:
+        raise KgzooError("--include-known and --exclude-known say the opposite. Give one of them.")
     run, history = load_run(options), options.history or ([] if options.new_user else None)
-    table = run.recommend(options.user, history=history, **_ranking_options(options))
+    chosen: dict = {"exclude_known": options.exclude_known if options.exclude_known or options.include_known else None}
+    attributes = options.attribute and _by_name(options.attribute)
+    table = run.recommend(options.user, history=history, attributes=attributes, **_ranking_options(options) | chosen)
     print_frame(table, options.format)
 
 
@@ -45,13 +51,17 @@ def explain(arguments: list[str]) -> None:
     parser.add_argument("--picture", metavar="FILE.svg", help="also draw the paths")
     options = parser.parse_args(arguments)
     table = load_run(options).explain(**{name: getattr(options, name) for name in (*ends, "k", "side", "picture")})
-    if table.empty:
+    if table.empty and "item_rank" in table.attrs:
+        say("Nothing speaks for this item. Its score is {score:.4f}, and its rank {item_rank:,}.".format(**table.attrs))
+    elif table.empty:
         say("No path joins the two within the model's layers, so the score rests on their separate neighbourhoods.")
         if table.attrs:
             rank = table.attrs["triple_rank"]
             standing = f"its rank {rank:,}" if rank else "it has no rank, since the relation does not take that type"
             say(f"The triple's score is {table.attrs['score']:.4f}, and {standing}.")
-    print_frame(table if options.format == "json" else table.drop(columns="steps"), options.format)
+    # On a terminal a reason says all that its path does.
+    hidden = {"json": [], "table": ["steps", *["path"] * ("reason" in table)]}.get(options.format, ["steps"])
+    print_frame(table.drop(columns=hidden), options.format)
 
 
 def export(arguments: list[str]) -> None:
@@ -86,6 +96,15 @@ def _ranking_parser(name: str) -> argparse.ArgumentParser:
 def _ranking_options(options: argparse.Namespace) -> dict:
     candidates = options.candidates and _read_ids(options.candidates)
     return {"k": options.k, "candidates": candidates, "exclude_known": not options.include_known}
+
+
+def _by_name(pairs: list[str]) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name, equals, value in (pair.partition("=") for pair in pairs):
+        if not equals:
+            raise KgzooError(f"Write --attribute as NAME=VALUE, such as country=France, and not as {name!r}.")
+        found.setdefault(name.strip(), []).append(value)
+    return found
 
 
 def _read_ids(path: Path) -> list[str]:

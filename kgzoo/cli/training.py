@@ -25,4 +25,10 @@ def fit(arguments: list[str]) -> None:
         raise
     if run is not None:
         print_figures(run.metrics)
+        if lead := (baseline := run.details.get("baseline") or {}).get("lead"):
+            say(
+                f"The best simple baseline, {baseline['name']}, gets {lead['figure']} "
+                f"{baseline['figures'][lead['figure']]:.4f}. "
+                f"The model's differs by {lead['mean']:+.4f} ± {lead['ci95']:.4f}."
+            )
         say(f"Trained in {run.metrics['fit_seconds']:.1f} s. The run is in {job.folder.path}")

@@ -32,6 +32,8 @@ class Evaluation(NamedTuple):
     figures: dict[str, float]
     groups: Callable[[], list[dict[str, Any]]]
     """Gives the figures of each group of queries, such as a relation, as records that start with group and count."""
+    by_query: tuple[str, np.ndarray] | None = None
+    """The name of the main figure of the lists, and its value for each user."""
 
     def prefixed(self, split: HeldOut) -> dict[str, float]:
         """The figures under their names in logs and in metrics.json."""
@@ -45,6 +47,3 @@ class Evaluator(Protocol):
 
     def monitored(self, predictor: Any, processes: Processes = ALONE) -> float:
         """The validation figure that picks the best weights, on a fixed sample of a large split."""
-
-    def baseline(self) -> tuple[str, Any, "Evaluator"]:
-        """The name, the predictor and the evaluator of what counting alone achieves."""

@@ -14,7 +14,6 @@ from kgzoo.evaluation.clicks import auc, average_precision
 from kgzoo.evaluation.ranks import filtered_ranks, rank_metrics
 from kgzoo.ops.chunks import chunk_size
 from kgzoo.predictors.base import PARTS, SIDES, Array, Part, TriplePredictor
-from kgzoo.predictors.counts import FrequencyPredictor
 
 _SAMPLE = 2048
 
@@ -28,10 +27,6 @@ class LinkEvaluator:
 
     def __init__(self, data: TripleData) -> None:
         self.data, self.rules = data, TypeRules.of(data)
-
-    def baseline(self) -> tuple[str, TriplePredictor, "LinkEvaluator"]:
-        data = self.data
-        return "Frequency", FrequencyPredictor(data.splits.train, len(data.entities), len(data.relations)), self
 
     def sample(self, size: int = _SAMPLE) -> np.ndarray:
         """Validation triples to make a choice on, the same ones each time."""

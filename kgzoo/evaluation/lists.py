@@ -27,3 +27,8 @@ def top_k_metrics(hits: np.ndarray, relevant: np.ndarray, k: int, kgat_ndcg: boo
     if kgat_ndcg:
         metrics[f"kgat_ndcg@{k}"] = gain / ideal[np.maximum(found, 1) - 1]
     return metrics
+
+
+def half_interval(values: np.ndarray) -> float:
+    """Half the width of a 95% confidence interval for the mean, by the normal approximation."""
+    return float(1.96 * values.std(ddof=1) / len(values) ** 0.5) if len(values) > 1 else 1.0

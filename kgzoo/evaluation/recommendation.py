@@ -1,7 +1,7 @@
 """How recommenders are evaluated: on the lists that they would serve, and as predictors of clicks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,12 +12,11 @@ from kgzoo.data.known import Known
 from kgzoo.errors import KgzooError, unknown_name
 from kgzoo.evaluation import clicks
 from kgzoo.evaluation.base import ALONE, Evaluation, HeldOut, Processes
-from kgzoo.evaluation.lists import top_k_metrics
+from kgzoo.evaluation.lists import half_interval, top_k_metrics
 from kgzoo.nn.sampling import NegativeSampler
 from kgzoo.predictors.base import ItemPredictor
-from kgzoo.predictors.counts import PopularityPredictor
 from kgzoo.predictors.ranking import require_finite
-from kgzoo.queries.recommend import for_history, for_users
+from kgzoo.queries.recommend import for_history, for_users, has_history
 
 _SAMPLE = 4096
 _ACTIVITY_GROUPS = 4
@@ -58,7 +57,7 @@ class EvaluationSettings:
 
 
 class RecommendationEvaluator:
-    """Ranks all items for each user, without those of the earlier splits.
+    """Ranks all items for each user, without those of the earlier splits unless the data has repeats.
 
     Attributes:
         f1_threshold: For data without validation rows, the score from which a row counts as a click.
@@ -69,38 +68,50 @@ class RecommendationEvaluator:
         self._answers: dict[HeldOut, tuple[Known, np.ndarray]] = {}
         self._negatives: dict[HeldOut, np.ndarray] = {}
 
-    def baseline(self) -> tuple[str, ItemPredictor, "RecommendationEvaluator"]:
-        evaluator = RecommendationEvaluator(self.data, replace(self.settings, click_threshold=None))
-        return "Popularity", PopularityPredictor(torch.from_numpy(self.data.popularity)), evaluator
-
-    def monitored(self, predictor: ItemPredictor, processes: Processes = ALONE) -> float:
+    def monitored(self, predictor: ItemPredictor, processes: Processes = ALONE, split: HeldOut = "valid") -> float:
         name = self.settings.monitored
         if name in ("auc", "f1"):
-            if not (figures := self._click_figures(predictor, "valid", processes)):
+            if not (figures := self._click_figures(predictor, split, processes)):
                 raise KgzooError(f"The validation rows have no negatives, so {name} cannot be monitored.")
             return figures[name]
-        users, relevant = np.unique(self.data.splits.valid[:, 0], return_counts=True)
+        users, relevant = np.unique(getattr(self.data.splits, split)[:, 0], return_counts=True)
         sample = np.sort(np.random.default_rng(0).permutation(len(users))[:_SAMPLE])
-        hits = self._hits(predictor, "valid", users[sample], processes)
+        hits = self._lists(predictor, split, users[sample], processes)[1]
         return float(self.settings.list_metrics(hits, relevant[sample])[name].mean())
 
     def evaluate(self, predictor: ItemPredictor, split: HeldOut, processes: Processes = ALONE) -> Evaluation:
-        rows = getattr(self.data.splits, split)
+        rows, data = getattr(self.data.splits, split), self.data
         users, relevant = np.unique(rows[:, 0], return_counts=True)
-        hits, seen = self._hits(predictor, split, users, processes), self._is_seen(rows)
-        by_user = self.settings.list_metrics(hits, relevant)
+        (items, hits), seen = self._lists(predictor, split, users, processes), self._is_seen(rows)
+        by_user, is_new = self.settings.list_metrics(hits, relevant), ~has_history(data, rows[:, 0])
         figures = {name: float(values.mean()) for name, values in by_user.items()}
-        if not seen.all() and seen.any():
-            kept, relevant = np.unique(rows[seen, 0], return_counts=True)
-            metrics = self.settings.list_metrics(hits[np.searchsorted(users, kept)], relevant)
-            figures |= {f"seen_{name}": float(values.mean()) for name, values in metrics.items()}
+        figures |= {f"ci95_{name}": half_interval(values) for name, values in by_user.items()}
+        for k in self.settings.cutoffs:
+            figures[f"coverage@{k}"] = int(np.count_nonzero(np.bincount(items[:, :k].ravel() + 1)[1:])) / len(
+                data.items
+            )
+        # An item past the vocabulary can be in no list, so it is not among the new ones.
+        is_unchosen = np.append(data.popularity == 0, False)
+        for_new_items = is_unchosen[rows[:, 1].clip(max=len(data.items))]
+        for prefix, among, found in (
+            ("seen", seen & ~seen.all(), hits),
+            ("known_user", ~is_new & is_new.any(), hits),
+            ("new_user", is_new, hits),
+            ("new_item", for_new_items, hits & is_unchosen[items]),
+        ):
+            if among.any():
+                kept, relevant = np.unique(rows[among, 0], return_counts=True)
+                metrics = self.settings.list_metrics(found[np.searchsorted(users, kept)], relevant)
+                figures |= {f"{prefix}_{name}": float(values.mean()) for name, values in metrics.items()}
         figures |= self._click_figures(predictor, split, processes) | {
             "users": len(users),
-            "users_left_out": len(self.data.users) - int((users < len(self.data.users)).sum()),
-            "new_users": int((~self._has_history(users)).sum()),
+            "users_left_out": len(data.users) - int((users < len(data.users)).sum()),
+            "new_users": int((~has_history(data, users)).sum()),
+            "new_item_rows": int(for_new_items.sum()),
             "unseen_rows": int((~seen).sum()),
         }
-        return Evaluation(figures, lambda: self._by_activity(by_user, users))
+        main = next(name for name in (self.settings.monitored, f"ndcg@{self.settings.cutoffs[-1]}") if name in by_user)
+        return Evaluation(figures, lambda: self._by_activity(by_user, users), (main, by_user[main]))
 
     def chosen_f1_threshold(self, predictor: ItemPredictor, processes: Processes = ALONE) -> float:
         """The score from which a row counts as a click."""
@@ -126,27 +137,27 @@ class RecommendationEvaluator:
     def _is_seen(self, rows: np.ndarray) -> np.ndarray:
         return (rows[:, 0] < len(self.data.users)) & (rows[:, 1] < len(self.data.items))
 
-    def _has_history(self, users: np.ndarray) -> np.ndarray:
-        return np.append(self.data.has_history, False)[users.clip(max=len(self.data.users))]
-
-    def _hits(self, predictor: ItemPredictor, split: HeldOut, users: np.ndarray, processes: Processes) -> np.ndarray:
-        """For each user and rank of the list that they would be served, whether the item is in `split`."""
+    def _lists(
+        self, predictor: ItemPredictor, split: HeldOut, users: np.ndarray, processes: Processes
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The items that each user would be served, padded with -1, and whether each is in `split`."""
         k, (earlier, wanted) = min(max(self.settings.cutoffs), len(self.data.items)), self._answers_of(split)
+        masked = None if self.data.repeats else earlier
 
         def lists(users: np.ndarray) -> np.ndarray:
-            ranked, items = for_users(predictor, self.data, users, k, earlier), np.full((len(users), k), -1)
+            ranked, items = for_users(predictor, self.data, users, k, masked), np.full((len(users), k), -1)
             items[ranked.queries, ranked.ranks - 1] = ranked.answers
             return items
 
         # A new user who has rows in an earlier split gets a list for that history.
-        by_history = ~self._has_history(users) & np.isin(users, earlier.keys) & predictor.takes_histories
+        by_history = ~has_history(self.data, users) & np.isin(users, earlier.keys) & predictor.takes_histories
         items = np.full((len(users), k), -1)
         items[~by_history] = processes.map(lists, users[~by_history])
         for row in np.flatnonzero(by_history):
-            ranked = for_history(predictor, earlier.lookup(users[row, None])[1], k)
+            ranked = for_history(predictor, earlier.lookup(users[row, None])[1], k, exclude_known=not self.data.repeats)
             items[row, ranked.ranks - 1] = ranked.answers
         pairs = users[:, None] * len(self.data.items) + items
-        return (wanted[np.searchsorted(wanted, pairs)] == pairs) & (items >= 0)
+        return items, (wanted[np.searchsorted(wanted, pairs)] == pairs) & (items >= 0)
 
     def _answers_of(self, split: HeldOut) -> tuple[Known, np.ndarray]:
         """The items to mask, and the split's pairs as rising numbers with an end mark."""

@@ -25,6 +25,6 @@ def _find_models() -> dict[str, tuple[str, str, str]]:
 
 
 MODELS = _find_models()
-DEFAULT_MODELS = {"recommendation": "KGAT", "link": "PathPredictor"}
+DEFAULT_MODELS = {"recommendation": "PathRanker", "link": "PathPredictor"}
 __all__ = list(MODELS)
 __getattr__ = lazy_attributes(__name__, {name: file for name, (file, _, _) in MODELS.items()})

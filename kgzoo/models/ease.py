@@ -1,128 +1,108 @@
 """Baseline: a linear item-to-item model in closed form."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from kgzoo.checks import require_positive
+from kgzoo.data.events import Events
 from kgzoo.errors import KgzooError
-from kgzoo.evaluation.recommendation import EvaluationSettings
 from kgzoo.nn.networks import InteractionGraph, Query, Scores
-from kgzoo.ops import Adjacency, aggregate
-from kgzoo.ops.chunks import chunk_size
+from kgzoo.ops import Adjacency, aggregate, autoencoder
 from kgzoo.predictors.pairs import PairPredictor
-from kgzoo.training.recommenders import Recommender
-from kgzoo.training.stage import Network, Stage
-
-_PENALTY_PER_INTERACTION = 8
-_MOST_STEPS = 8
+from kgzoo.training.closed_form import HALVE_OR_DOUBLE, ClosedForm, Step
+from kgzoo.training.stage import Network
 
 
-class EASE(Recommender):
+class EASE(ClosedForm):
     """Steck, "Embarrassingly Shallow Autoencoders for Sparse Data" (WWW 2019).
 
     With X the users × items matrix and P = (XᵀX + λI)⁻¹, the scores are X B, where B = I − P / diag(P).
 
     Args:
-        penalty: λ. By default it starts at 8 times an item's mean number of interactions, and is doubled or halved for
-            as long as the validation figure rises.
+        penalty: λ. By default it starts at 8 times the mean of XᵀX's diagonal, and is doubled or halved for as long as
+            the validation figure rises.
         max_items: Refuse data with more items. The matrix takes 4 · items² bytes, and a fit three times that.
+        half_life: The days in which an entry of X loses half its weight. With `auto`, validation chooses it. By
+            default all entries are 1.
     """
 
-    min_triples = None
     weights: Tensor
-    fitted_penalty: Tensor
 
-    def __init__(self, penalty: float | None = None, max_items: int = 20_000, **kwargs: Any) -> None:
-        super().__init__(EvaluationSettings(**kwargs))
-        require_positive(penalty=penalty, max_items=max_items)
-        self.penalty, self.max_items = penalty, max_items
+    def __init__(
+        self,
+        penalty: float | None = None,
+        max_items: int = 20_000,
+        half_life: float | Literal["auto"] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        decay: dict[str, Any] = {} if half_life is None else {"half_life": None if half_life == "auto" else half_life}
+        super().__init__(decay | {"penalty": penalty}, **kwargs)
+        require_positive(penalty=penalty, max_items=max_items, **decay)
+        self.max_items, self.reads_log = max_items, bool(decay)
 
     def build(self, graph: InteractionGraph) -> None:
         count = graph.num_items
         if count > self.max_items:
             raise KgzooError(
                 f"EASE is limited to {self.max_items:,} items, and this data has {count:,}: a fit would take about "
-                f"{12 * count**2 / 1e9:.1f} GB. Raise --model.max_items if you have the memory, or use LightGCN."
+                f"{12 * count**2 / 1e9:.1f} GB. Raise --model.max_items if you have the memory, or use RP3beta."
             )
+        super().build(graph)
         self.register_buffer("weights", torch.zeros(count, count))
-        self.register_buffer("fitted_penalty", torch.zeros(()))
+        self._gram: tuple[float | None, Tensor] | None = None
 
     def forward(self, graph: InteractionGraph, query: Query) -> Scores:
-        return _scores(self.weights, graph, query)
+        return _scores(self.weights, self._histories(graph, self._half_life), query)
 
     def make_predictor(self, network: Network, graph: InteractionGraph) -> PairPredictor:
         # Solving replaces the matrix and never writes to it, so the predictor needs no copy.
-        return PairPredictor(partial(_scores, self.weights), graph, new_user=_alone, by_user=True)
+        histories = self._histories(graph, self._half_life)
+        return PairPredictor(partial(_scores, self.weights), graph, histories, new_user=_alone, by_user=True)
 
-    def stages(self) -> list[Stage]:
-        return [Stage("fit", check_every=0, start=self.solve)]
+    def usual_values(self) -> dict[str, tuple[float, Sequence[Step]]]:
+        half_life = self.values.get("half_life") or (2 * Events.of(self.data).period if self.reads_log else None)
+        penalty = autoencoder.usual_penalty(self._gram_for(half_life))
+        return {"half_life": (half_life or 0, HALVE_OR_DOUBLE), "penalty": (penalty, HALVE_OR_DOUBLE)}
 
-    def adopt_choices(self, held_out: "EASE") -> None:
-        self.penalty = float(held_out.fitted_penalty)
+    def refresh(self) -> None:
+        self.weights = autoencoder.solve(self._gram_for(self._half_life), float(self.fitted("penalty")))
 
-    def for_data(self, data: Any) -> Self:
-        """Solved again with the same penalty."""
-        twin = super().for_data(data)
-        twin._solve(_gram(twin.graph), float(self.fitted_penalty))
-        return twin
+    def solve(self, searches: bool = True) -> None:
+        super().solve(searches)
+        self._gram = None
 
-    def solve(self) -> None:
-        with torch.autocast(self.device.type, enabled=False):
-            gram = _gram(self.graph).to(self.weights.dtype)
-            penalty = self.penalty or _PENALTY_PER_INTERACTION * float(gram.diagonal().mean())
-            if self.penalty is None and len(self.data.splits.valid):
-                penalty = self._best_penalty(gram, penalty)
-            self._solve(gram, penalty)
+    @property
+    def _half_life(self) -> float | None:
+        return float(self.fitted("half_life")) if self.reads_log else None
 
-    def _best_penalty(self, gram: Tensor, best: float) -> float:
-        def figure(penalty: float) -> float:
-            self._solve(gram, penalty)
-            return self.evaluator.monitored(self.predictor)
+    def _gram_for(self, half_life: float | None) -> Tensor:
+        if self._gram is None or self._gram[0] != half_life:
+            self._gram = (
+                half_life,
+                autoencoder.gram_matrix(self._histories(self.graph, half_life)).to(self.weights.dtype),
+            )
+        return self._gram[1]
 
-        start, highest = best, figure(best)
-        for factor in (2.0, 0.5):
-            for _ in range(_MOST_STEPS):
-                if (found := figure(best * factor)) <= highest:
-                    break
-                best, highest = best * factor, found
-            if best != start:
-                break
-        return best
-
-    def _solve(self, gram: Tensor, penalty: float) -> None:
-        self.forget()
-        self.weights = gram.clone()
-        self.weights.diagonal().add_(penalty)
-        # The matrices are symmetric, and given column-major ones LAPACK works in place.
-        matrix, failed = self.weights.T, torch.zeros((), dtype=torch.int32, device=self.device)
-        torch.linalg.cholesky_ex(matrix, out=(matrix, failed))
-        if failed:
-            raise KgzooError(f"EASE's matrix is singular with the penalty {penalty:g}. Raise --model.penalty.")
-        torch.cholesky_inverse(matrix, out=matrix)
-        self.weights.div_(-self.weights.diagonal().clone()).fill_diagonal_(0)
-        self.fitted_penalty.fill_(penalty)
+    def _histories(self, graph: InteractionGraph, half_life: float | None) -> Adjacency:
+        if half_life is None:
+            return graph.histories.weighted(torch.ones(len(graph.interactions), device=graph.device))
+        found = Events.of(self.data).decayed(graph.num_items, half_life)
+        pairs, weights = (torch.tensor(each, device=graph.device) for each in found)
+        rows, order = Adjacency.sort(pairs[:, 1], pairs[:, 0], graph.num_items, graph.num_users)
+        return rows.weighted(weights[order])
 
 
-def _scores(weights: Tensor, graph: InteractionGraph, query: Query) -> Scores:
-    scores = aggregate(graph.histories.select(query.users), None, weights)  # X B
+def _scores(weights: Tensor, histories: Any, query: Query) -> Scores:
+    ptr, entries = histories.edges_into(query.users)
+    rows = Adjacency(ptr, histories.sources[entries], len(weights))
+    scores = aggregate(rows, histories.weight[entries], weights)  # X B
     return Scores(scores if query.every_item else scores.gather(1, query.items))
 
 
-def _alone(graph: InteractionGraph, items: Tensor) -> InteractionGraph:
-    return replace(graph, interactions=torch.stack([torch.zeros_like(items), items], 1), num_users=1)
-
-
-def _gram(graph: InteractionGraph) -> Tensor:
-    """XᵀX, from dense blocks of users."""
-    gram = torch.zeros(graph.num_items, graph.num_items, device=graph.device)
-    for users in torch.arange(graph.num_users, device=graph.device).split(chunk_size(graph.num_items, graph.device)):
-        block, rows = graph.histories.select(users), gram.new_zeros(len(users), graph.num_items)
-        rows[block.targets, block.sources] = 1
-        chosen, positions = block.sources.unique(return_inverse=True)
-        users_of, _ = Adjacency.sort(block.targets, positions, len(users), len(chosen))
-        gram.index_add_(0, chosen, aggregate(users_of, None, rows))
-    return gram
+def _alone(histories: Adjacency, items: Tensor) -> Adjacency:
+    rows = Adjacency(items.new_tensor([0, len(items)]), items, histories.num_sources)
+    return rows.weighted(torch.ones(len(items), device=items.device))

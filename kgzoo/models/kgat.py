@@ -83,9 +83,10 @@ class KGAT(VectorRecommender):
         self.min_triples = None if graph == "interactions" else max(1, min_triples)
         self.layer_lr, self.warm_start_epochs, self.warm_start_lr = layer_lr, warm_start_epochs, warm_start_lr
         self.transr_steps, self.transr_batch_size = transr_steps, transr_batch_size
+        self.widths = [dim, *layers]
         self.new_network = partial(
             KGATNetwork,
-            widths=[dim, *layers],
+            widths=self.widths,
             aggregator=aggregator,
             dropout=dropout,
             layer_decay=layer_decay,

@@ -38,6 +38,9 @@ class ItemPredictor(Predictor):
     """A recommender's scores. A subclass gives `score_items`."""
 
     takes_histories = False
+    serves_everyone = False
+    """Whether it scores a user with no history, or an index past the last user, and has `for_visitor` and `knows`."""
+    reads_attributes = False
 
     def __init__(self, num_items: int) -> None:
         self.num_items, self.users_at_once = num_items, max(16, SCORES_AT_ONCE // num_items)
@@ -48,6 +51,25 @@ class ItemPredictor(Predictor):
 
     def score_history(self, items: Array) -> Array:
         """A new [1, items] array, for a new user who has interacted with `items`. Only with `takes_histories`."""
+        raise NotImplementedError
+
+    def for_visitor(self, items: np.ndarray, facts: np.ndarray | None = None) -> "ItemPredictor":
+        """A predictor whose user 0 has this history and these (relation, value) rows."""
+        raise NotImplementedError
+
+    def knows(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether it reads a history for each user, and whether it reads attributes."""
+        raise NotImplementedError
+
+    def leaders(self, users: Array) -> tuple[Array, Array] | None:
+        """[users, n] items and their scores, which are above those of all others. A score of -inf marks no item.
+
+        A predictor gives them if that is cheaper than scoring all. It then has `score_among` too.
+        """
+        return None
+
+    def score_among(self, users: Array, items: np.ndarray) -> Array:
+        """A new [users, items] array for these distinct items."""
         raise NotImplementedError
 
     def score_blocks(self, users: Array) -> Iterator[Array]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kgzoo.errors import DivergedError
-from kgzoo.predictors.base import Array, to_numpy
+from kgzoo.predictors.base import SCORES_AT_ONCE, Array, ItemPredictor, to_numpy
 
 Cells = tuple[np.ndarray, np.ndarray]
 """Rising rows, and a column for each."""
@@ -29,6 +29,48 @@ def require_finite(scores: Array) -> None:
     """A score that is not finite is an error, never a rank. A sum is the cheapest pass, unless it overflows."""
     if not math.isfinite(scores.sum()) and not (math.isfinite(scores.min()) and math.isfinite(scores.max())):
         raise DivergedError("The model gave a score that is not finite, so training has diverged. Lower --model.lr.")
+
+
+def joined(parts: list[Ranked], in_order: bool = False) -> Ranked:
+    """The answers to different queries, as one."""
+    ranked = Ranked(*map(np.concatenate, zip((*NO_CELLS, NO_CELLS[0], np.zeros(0, np.float32)), *parts, strict=True)))
+    return ranked if in_order else Ranked(*(part[ranked.queries.argsort(kind="stable")] for part in ranked))
+
+
+def best_items(
+    predictor: ItemPredictor, users: np.ndarray, k: int, masked: Cells, allowed: np.ndarray | None
+) -> Ranked:
+    """`top_k` of these users' scores. Only a user with too few leaders has all allowed items scored."""
+    if (leaders := predictor.leaders(users)) is None:
+        return top_k(predictor.score_blocks(users), k, masked, allowed)
+    (items, scores), size = map(to_numpy, leaders), predictor.num_items
+    require_finite(np.append(scores[scores != -np.inf], 0))
+    is_out = _among(np.arange(len(users))[:, None] * size + items, masked[0] * size + masked[1])
+    scores = np.where(is_out if allowed is None else is_out | ~_among(items, allowed), -np.inf, scores)
+    is_enough = (scores > -np.inf).sum(1) >= k
+    rows, short = np.flatnonzero(is_enough), np.flatnonzero(~is_enough)
+    # One sort of packed numbers: a score's bits, turned so that they fall as it rises, above the item.
+    bits = (scores[rows] + np.float32(0)).view(np.int32).astype(np.int64)
+    keys = np.sort(np.where(bits < 0, bits & 0x7FFFFFFF, ~bits) << 32 | items[rows])[:, :k].ravel()
+    values = np.where(keys < 0, ~(keys >> 32), keys >> 32 | 1 << 31).astype(np.uint32).view(np.float32)
+    parts = (
+        [Ranked(rows.repeat(k), np.tile(np.arange(1, k + 1), len(rows)), keys & 0xFFFFFFFF, values)]
+        if len(rows)
+        else []
+    )
+    columns = np.arange(size) if allowed is None else allowed
+    step = max(1, SCORES_AT_ONCE // max(1, len(columns)))
+    for some in (short[start : start + step] for start in range(0, len(short) * bool(len(columns)), step)):
+        inside = _among(masked[0], some) & _among(masked[1], columns)
+        own = some.searchsorted(masked[0][inside]), columns.searchsorted(masked[1][inside])
+        ranked = top_k([predictor.score_among(users[some], columns)], k, own)
+        parts.append(ranked._replace(queries=some[ranked.queries], answers=columns[ranked.answers]))
+    return joined(parts, in_order=not len(short))
+
+
+def _among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
+    rising = np.append(np.sort(others), np.iinfo(np.int64).max)
+    return rising[rising.searchsorted(values)] == values
 
 
 def top_k(blocks: Iterable[Array], k: int, masked: Cells = NO_CELLS, allowed: np.ndarray | None = None) -> Ranked:

@@ -8,6 +8,7 @@ KINDS = {
     "vectors.safetensors": ("vectors", "VectorPredictor"),
     "triples.safetensors": ("embeddings", "EmbeddingPredictor"),
     "paths.safetensors": ("paths", "PathTriplePredictor"),
+    "ranker.safetensors": ("ranker", "PathItemPredictor"),
 }
 
 

@@ -15,7 +15,7 @@ from kgzoo.queries.query_paths import Layer, Step, strongest_paths
 if TYPE_CHECKING:
     import pandas as pd
 
-INTERACTION = "interacted with"
+INTERACTION, SOMEONE = "interacted with", "another user"
 Named = tuple[str, str]
 """An id and its display name."""
 _SAMPLED_QUERIES = 64
@@ -35,36 +35,39 @@ class Explanations:
             first, last = self.data.users.indices([start])[0], self.data.items.indices([end])[0] + len(self.data.users)
         else:
             first, last = self.data.entities.indices([start, end])
-        return _table([(path.weight, self.steps(path)) for path in self.graph.strongest(first, last, k)])
+        return paths_table([(path.weight, self.steps(path, first)) for path in self.graph.strongest(first, last, k)])
 
     def by_relation(self) -> pd.DataFrame:
         graph = self.graph
         names = [self._relation(relation)[1] for relation in range(graph.inverse_from)]
-        return _by_relation(names, graph.relations, graph.weights, graph.degrees[graph.targets])
+        return by_relation(names, graph.relations, graph.weights, graph.degrees[graph.targets])
 
-    def steps(self, path: Path) -> list[dict[str, Any]]:
+    def steps(self, path: Path, start: int) -> list[dict[str, Any]]:
         graph, steps = self.graph, []
         for position, edge in enumerate(path.edges):
             along = position >= path.meeting  # Whether the walk goes the way that this edge's message does.
             ends = (graph.sources[edge], graph.targets[edge])
-            before, after = map(self._node, ends if along else ends[::-1])
+            before, after = (self._node(node, start) for node in (ends if along else ends[::-1]))
             relation = self._relation(graph.relations[edge] % graph.inverse_from)
             forward = bool(graph.relations[edge] < graph.inverse_from) == along
-            steps.append(_step(before, relation, after, forward, graph.weights[edge]))
+            steps.append(step(before, relation, after, forward, graph.weights[edge]))
         return steps
 
-    def _node(self, node: int) -> Named:
+    def _node(self, node: int, start: int) -> Named:
+        """No user but the one who is asked about is named."""
         if not self.has_users:
-            return _named(self.data.entities, node)
+            return named(self.data.entities, node)
         if node < len(self.data.users):
-            return _named(self.data.users, node)
+            return named(self.data.users, node) if node == start else (SOMEONE, SOMEONE)
         entity = self.entities[node - len(self.data.users)]
-        return _named(self.data.items if entity < len(self.data.items) else self.data.entities, entity)
+        if self.data.personal_entities is not None and entity in self.data.personal_entities:
+            return SOMEONE, SOMEONE
+        return named(self.data.items if entity < len(self.data.items) else self.data.entities, entity)
 
     def _relation(self, relation: int) -> Named:
         if self.has_users and relation == 0:
             return INTERACTION, INTERACTION
-        return _named(self.data.relations, relation - self.has_users)
+        return named(self.data.relations, relation - self.has_users)
 
 
 class QueryExplanations:
@@ -81,7 +84,7 @@ class QueryExplanations:
         if missing == 0:
             turned = lambda step: Step(step.target, (step.relation + kinds) % (2 * kinds), step.source, step.share)  # noqa: E731
             paths = [(weight, list(map(turned, reversed(steps)))) for weight, steps in paths]
-        return _table([(weight, list(map(self._named_step, steps))) for weight, steps in paths])
+        return paths_table([(weight, list(map(self._named_step, steps))) for weight, steps in paths])
 
     def by_relation(self) -> pd.DataFrame:
         """Over the edges that a sample of queries follows."""
@@ -92,32 +95,32 @@ class QueryExplanations:
             (layer.relations, layer.shares, np.bincount(layer.targets)[layer.targets]) for layer in map(Layer.of, hops)
         ]
         names = self.data.relations.labels_at(np.arange(kinds))
-        return _by_relation(names, *map(np.concatenate, zip(*edges, strict=True)))
+        return by_relation(names, *map(np.concatenate, zip(*edges, strict=True)))
 
-    def _named_step(self, step: Step) -> dict[str, Any]:
-        is_inverse, relation = divmod(step.relation, len(self.data.relations))
-        before, after = (_named(self.data.entities, node) for node in (step.source, step.target))
-        return _step(before, _named(self.data.relations, relation), after, not is_inverse, step.share)
+    def _named_step(self, edge: Step) -> dict[str, Any]:
+        is_inverse, relation = divmod(edge.relation, len(self.data.relations))
+        before, after = (named(self.data.entities, node) for node in (edge.source, edge.target))
+        return step(before, named(self.data.relations, relation), after, not is_inverse, edge.share)
 
 
-def _named(vocabulary: Vocabulary, index: int) -> Named:
+def named(vocabulary: Vocabulary, index: int) -> Named:
     return vocabulary.ids_at(np.array([index]))[0], vocabulary.labels_at(np.array([index]))[0]
 
 
-def _step(before: Named, relation: Named, after: Named, forward: bool, weight: float) -> dict[str, Any]:
+def step(before: Named, relation: Named, after: Named, forward: bool, weight: float) -> dict[str, Any]:
     ids = {"from": before[0], "relation": relation[0], "to": after[0]}
     names = {"from_name": before[1], "relation_name": relation[1], "to_name": after[1]}
     return ids | names | {"forward": forward, "weight": float(weight)}
 
 
-def _table(paths: list[tuple[float, list[dict[str, Any]]]]) -> pd.DataFrame:
+def paths_table(paths: list[tuple[float, list[dict[str, Any]]]]) -> pd.DataFrame:
     import pandas as pd
 
     columns = {"rank": range(1, len(paths) + 1), "weight": [weight for weight, _ in paths]}
     return pd.DataFrame(columns | {"path": [_as_text(steps) for _, steps in paths], "steps": [s for _, s in paths]})
 
 
-def _by_relation(names: list[str], relations: np.ndarray, weights: np.ndarray, degrees: np.ndarray) -> pd.DataFrame:
+def by_relation(names: list[str], relations: np.ndarray, weights: np.ndarray, degrees: np.ndarray) -> pd.DataFrame:
     """`degrees` has, for each edge, the number of edges into its target."""
     import pandas as pd
 

@@ -73,10 +73,10 @@ class Predictions:
             keep &= self._rules.fits(PARTS[missing], query[:, 0], query[:, 1], columns)[0]
         if keep.sum() < k:
             return None
-        keep = np.flatnonzero(keep & (scores[0] >= np.partition(scores[0, keep], -k)[-k]))
-        keep = keep[columns[keep].argsort()]
-        ranked = top_k([scores[:, keep]], k)
-        return ranked._replace(answers=columns[keep][ranked.answers])
+        best = np.flatnonzero(keep & (scores[0] >= np.partition(scores[0, keep], -k)[-k]))
+        best = best[columns[best].argsort()]
+        ranked = top_k([scores[:, best]], k)
+        return ranked._replace(answers=columns[best][ranked.answers])
 
     def _left_out(self, query: np.ndarray, missing: int, exclude_known: bool) -> np.ndarray:
         loops = self._self_loops(query[0], missing)

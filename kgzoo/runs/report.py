@@ -9,6 +9,7 @@ import yaml
 from kgzoo.data.summary import summarise
 from kgzoo.evaluation.base import Evaluation, HeldOut
 from kgzoo.files import write_text
+from kgzoo.runs.baselines import baseline_results
 from kgzoo.runs.folder import CONFIG, DETAILS, METRICS, MODEL, REPORT, RunFolder
 from kgzoo.runs.samples import samples_of
 from kgzoo.tracking.content import Content
@@ -32,7 +33,7 @@ class Report:
         breakdown = {"split": split, "groups": evaluations[split].groups() if split else []}
         details = {"counts": counts, "breakdown": breakdown, "baseline": None}
         with self._part("The baseline"):
-            details["baseline"] = split and baseline_results(model, first, split)
+            details["baseline"] = split and baseline_results(model, first, split, evaluations[split])
         return details
 
     def write_figures(self, about: dict[str, Any]) -> None:
@@ -75,15 +76,3 @@ class Report:
             if fault not in self.faults:
                 self.faults.append(fault)
                 self.say(f"{fault} The model is not affected.")
-
-
-def baseline_results(model: Any, first: Any, split: HeldOut) -> dict[str, Any] | None:
-    """What counting the model's training rows scores on `split`. None if the model is that baseline."""
-    name, predictor, evaluator = model.evaluator.baseline()
-    if type(predictor) is type(model.predictor):
-        return None
-    if first is not model:
-        _, earlier, validated = first.evaluator.baseline()
-        evaluator.f1_threshold = validated.chosen_f1_threshold(earlier)
-    figures, groups = evaluator.evaluate(predictor, split)
-    return {"name": name, "figures": figures, "groups": groups()}

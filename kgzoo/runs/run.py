@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from importlib import import_module
 from os import PathLike
@@ -22,6 +22,7 @@ from kgzoo.predictors.saved import KINDS, load_predictor
 from kgzoo.queries.explain import Explanations, QueryExplanations
 from kgzoo.queries.export import export
 from kgzoo.queries.predict import Predictions
+from kgzoo.queries.reasons import Reasons
 from kgzoo.queries.recommend import Recommendations
 from kgzoo.runs.folder import ATTENTION, DETAILS, METRICS, RunFolder
 from kgzoo.text import say
@@ -133,20 +134,26 @@ class Run:
         k: int = 10,
         history: Ids | None = None,
         candidates: Ids | None = None,
-        exclude_known: bool = True,
+        exclude_known: bool | None = None,
+        attributes: Mapping[str, Any] | None = None,
     ) -> pd.DataFrame:
         """The best `k` items, as the columns user, rank, item and score, and name where items have display names.
+
+        The column basis says whether a list comes from a history, from attributes or from the bestsellers. Only
+        PathRanker has it when all come from histories.
 
         Args:
             users: Ids of users. By default all of them.
             k: Items for each user.
-            history: The items of a new user, in place of `users`. With none, the most popular items are served.
+            history: The items of a new user, the latest last, in place of `users`. It may be empty.
             candidates: Only these items are ranked.
             exclude_known: Leave out what the data holds for the user, in any split, or what the history holds.
+                By default it does, unless the data has repeats.
+            attributes: Those of a new user, such as {"country": "France"}, with or without a history.
         """
         self.require_task("recommendation")
         return self._recommendations.table(
-            _listed(users), _length(k), _listed(history), _listed(candidates), exclude_known
+            _listed(users), _length(k), _listed(history), _listed(candidates), exclude_known, attributes
         )
 
     def predict(
@@ -189,7 +196,7 @@ class Run:
         the model's layers. `picture` is an SVG file to draw them in.
 
         A triple's table also has its score and triple_rank, as the answer for the missing `side`. Its `attrs` hold
-        those two even when it is empty.
+        those two even when it is empty. PathRanker's has each reason in words, its share, and the score and item_rank.
         """
         ends, others = (
             ((user, item), (head, relation, tail)) if self.task == "recommendation" else ((head, tail), (user, item))
@@ -212,10 +219,12 @@ class Run:
 
     @property
     def can_explain(self) -> bool:
-        return self._walks or self._attention is not None
+        return self._walks or self._gives_reasons or self._attention is not None
 
     def attention_by_relation(self) -> pd.DataFrame:
         """For each relation and direction: its edges, their mean attention, and its lift over an equal share."""
+        if self._gives_reasons:
+            return self._reasons.by_relation()
         return (QueryExplanations(self.data, self.predictor) if self._walks else self._explanations).by_relation()
 
     def export(self, to: str | PathLike) -> str:
@@ -236,7 +245,23 @@ class Run:
         """Whether its paths depend on the query."""
         return self.task == "link" and hasattr(self.predictor, "hops")
 
+    @property
+    def _gives_reasons(self) -> bool:
+        return self.task == "recommendation" and hasattr(self._saved_predictor, "reasons")
+
+    @property
+    def _reasons(self) -> Reasons:
+        marks = self.folder.manifest["settings"].get("marks", ())
+        return Reasons(self.data, self.predictor, "bought" if "quantity" in marks else "chose")
+
     def _between(self, start: Any, end: Any, k: int) -> pd.DataFrame:
+        if self._gives_reasons:
+            user, item, known = (
+                self.data.users.indices([start]),
+                self.data.items.indices([end]),
+                self._recommendations.known(),
+            )
+            return self._reasons.of_pair(int(user[0]), int(item[0]), known.lookup(user)[1] if known else user[:0], k)
         if self._walks:
             raise KgzooError(f"A {self.model_name} follows other paths for each relation, so give the relation too.")
         return self._explanations.between(start, end, k)
@@ -262,12 +287,13 @@ class Run:
         return file and load_predictor(file, load_arrays(self.folder.read(file)), self.data)
 
     def _item_predictor(self, for_histories: bool) -> Any:
-        if not for_histories:
+        if not for_histories or self.predictor.takes_histories:
             return self.predictor
         if not self.model.predictor.takes_histories:
             raise KgzooError(
-                f"This {self.model_name} cannot serve a user it was not trained on. EASE can, and so can KGAT and KGCN "
-                "with their defaults: history_users, and in KGAT also the interactions and its own attention."
+                f"This {self.model_name} cannot serve a user it was not trained on. PathRanker and EASE can, and so "
+                "can KGAT and KGCN with their defaults: history_users, and in KGAT also the interactions and its own "
+                "attention."
             )
         return self.model.predictor
 
@@ -287,7 +313,7 @@ class Run:
     def _explanations(self) -> Explanations:
         if self._attention is None:
             models = {
-                "recommendation": "KGAT, with its layers and interactions",
+                "recommendation": "PathRanker, or KGAT with its layers and interactions",
                 "link": "KBGAT with layers, or a PathPredictor whose scores are not overridden",
             }
             raise KgzooError(f"This {self.model_name} model has no attention paths to show. Fit {models[self.task]}.")

@@ -43,8 +43,9 @@ def _sample(run: Any, columns: dict[str, Vocabulary], query: np.ndarray, *splits
     ask, title = (run.predict, " · ".join([*labels, "?"])) if run.task == "link" else (run.recommend, labels[0])
     known, wanted = (rows[(rows[:, :-1] == query).all(1), -1] for rows in splits)
 
-    ranked = ask(*ids.values(), k=_ANSWERS + len(known), exclude_known=False)
-    best = ranked[~ranked[column].isin(names.ids_at(known))].head(_ANSWERS)
+    barred = known[:0] if getattr(run.data, "repeats", False) else known
+    ranked = ask(*ids.values(), k=_ANSWERS + len(barred), exclude_known=False)
+    best = ranked[~ranked[column].isin(names.ids_at(barred))].head(_ANSWERS)
     found = names.indices(best[column])
     answers = list(map(Answer, best[column], names.labels_at(found), best["score"], np.isin(found, wanted).tolist()))
     paths = None

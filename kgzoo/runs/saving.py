@@ -1,5 +1,7 @@
 """A trained model's weights, predictor and attention, to and from a run folder."""
 
+from dataclasses import replace
+
 from safetensors.numpy import save as save_arrays
 from safetensors.torch import load, save
 
@@ -34,7 +36,10 @@ def restore_model(folder: RunFolder, data: Dataset) -> Model:
     kind, weights = saved_class(folder), load(folder.read(WEIGHTS))
     try:
         with seeded(0):  # Building a model draws weights, which must not use up the program's random numbers.
-            model = kind(**folder.manifest["settings"]).attach(data)
+            model = kind(**folder.manifest["settings"])
+            if model.reads_log and folder.has(storage.EVENTS):
+                data = replace(data, events=storage.read_table(folder.read(storage.EVENTS)))
+            model.attach(data)
         model.load_state_dict(weights)
     except (TypeError, ValueError, RuntimeError, LookupError, AttributeError, ArithmeticError) as error:
         raise KgzooError(

@@ -85,13 +85,15 @@ class Fit:
             return model.attach(data)
 
     def _read(self, model: Model) -> Reading:
+        self.reads_log = model.reads_log
         options = {name: value for name, value in self.options.data.items() if name != "source"}
         return loading.read(self.source, task=model.kind, **options)
 
     def _fixed(self, data: Dataset) -> dict[str, Any]:
         """What must be the same after a resume, and in all processes."""
         fixed = {name: self.settings[name] for name in ("model", "seed_everything", "refit")}
-        return fixed | {"trainer.max_epochs": self.options.trainer.max_epochs, "data": storage.digest(data)}
+        digest = storage.digest(data, log=self.reads_log)
+        return fixed | {"trainer.max_epochs": self.options.trainer.max_epochs, "data": digest}
 
     def _require_as_finished(self) -> None:
         """Nothing is trained again, so any other setting or data would be ignored."""

@@ -12,7 +12,7 @@ from kgzoo.tracking.content import Content
 from kgzoo.tracking.picture import paths_svg
 from kgzoo.tracking.rendering import TEMPLATES
 
-_MINOR_PREFIXES = ("head_", "tail_", "relation_", "seen_")
+_MINOR_PREFIXES = ("head_", "tail_", "relation_", "seen_", "ci95_", "known_user_", "new_user_", "new_item_")
 
 
 class Figure(NamedTuple):
@@ -38,6 +38,7 @@ def report_page(content: Content) -> str:
     return TEMPLATES.get_template("report.html").render(
         run=content,
         figures=list(figures.values()),
+        named=figures,
         headlines=[figures[name] for name in _headline_names(content) if name in figures],
         curves=curves.curves_of(content.details["history"]),
         frame=curves,

@@ -122,7 +122,7 @@ def _tables(content: Content) -> dict[str, list[dict[str, Any]]]:
         ],
         "explanations": [
             {"query": sample.query, "answer": sample.answers[0].name}
-            | {column: path[column] for column in ("rank", "weight", "path")}
+            | {column: path[column] for column in ("rank", "weight", "path", "reason") if column in path}
             for sample in samples
             for path in sample.paths or ()
         ],

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from kgzoo.nn.networks.tables import Kind, count_of
+
 
 @torch.no_grad()
 def carry_weights(old: Any, new: Any) -> None:
@@ -22,7 +24,7 @@ def carry_weights(old: Any, new: Any) -> None:
             weights.copy_(before[name])
 
 
-def _row_ids(model: Any, kinds: Sequence[str]) -> list[tuple[str, str]]:
+def _row_ids(model: Any, kinds: Sequence[Kind]) -> list[tuple[str, str]]:
     data, ids = model.data, []
     for kind in kinds:
         if kind == "entities" and model.kind == "recommendation":
@@ -30,6 +32,6 @@ def _row_ids(model: Any, kinds: Sequence[str]) -> list[tuple[str, str]]:
             ids += [("items", item) for item in data.items] + [(kind, entity) for entity in others]
         elif kind.endswith("interaction"):
             ids.append((kind, ""))
-        elif not kind.endswith("relations") or model.graph.num_relations:
-            ids += [(kind, id_) for id_ in getattr(data, kind.removeprefix("inverse "))]
+        elif count_of(model.graph, [kind]):
+            ids += [(kind, id_) for id_ in getattr(data, kind.removeprefix("inverse ")) or ()]
     return ids

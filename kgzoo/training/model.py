@@ -43,6 +43,8 @@ class Model(LightningModule):
     """
 
     kind: ClassVar[Literal["recommendation", "link"]]
+    reads_log = False
+    """Whether it reads the data's events, which its checkpoints then hold too."""
     monitor: str
     """The validation figure to maximise."""
     network: Any
@@ -216,7 +218,7 @@ class Model(LightningModule):
         if self.data is None:
             self.attach(data)
         elif data is not self.data:
-            if storage.digest(data, held_out=False) != storage.digest(self.data, held_out=False):
+            if len({storage.digest(each, held_out=False, log=self.reads_log) for each in (data, self.data)}) > 1:
                 raise KgzooError("This model was built for other training data. Use a new model, or its for_data.")
             self.data, self.evaluator = data, self.make_evaluator(data)
 
@@ -257,7 +259,7 @@ class Model(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """The data gives the weights their sizes and ids, and the stage that trained them says how they score."""
-        files = storage.pack(self.data).items()
+        files = storage.pack(self.data, self.reads_log).items()
         checkpoint["data"] = {name: torch.frombuffer(bytearray(content), dtype=torch.uint8) for name, content in files}
         checkpoint["stage"] = (self.schedule.trained_in or self.stage).name
 
@@ -265,7 +267,8 @@ class Model(LightningModule):
         if self.data is None:  # As in `load_from_checkpoint`.
             if "data" not in checkpoint:
                 raise KgzooError("This checkpoint holds no data. Pass it to the Trainer as ckpt_path.")
-            self.attach(storage.unpack(lambda name: to_numpy(checkpoint["data"][name]).tobytes()))
+            files = checkpoint["data"]
+            self.attach(storage.unpack(lambda name: to_numpy(files[name]).tobytes(), storage.EVENTS in files))
             self.schedule.index = [stage.name for stage in self.schedule.stages].index(checkpoint["stage"])
             return
         path = Path(self.trainer.ckpt_path or "").resolve()

@@ -66,6 +66,10 @@ class RankingSettings(EvaluationSettings):
         require_not_negative(l2=self.l2, weight_decay=self.weight_decay, user_balance=self.user_balance)
 
 
+def usual_temperature(items: int) -> float:
+    return 1.07 / math.log(max(items, 100))
+
+
 class TrainingRows:
     """A graph's interactions and then its rejections, with what sampling negatives for them takes.
 

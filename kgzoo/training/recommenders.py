@@ -1,6 +1,5 @@
 """The base classes of recommenders."""
 
-import math
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -18,7 +17,7 @@ from kgzoo.predictors.pairs import PairPredictor
 from kgzoo.predictors.vectors import VectorPredictor
 from kgzoo.queries.recommend import Recommendations
 from kgzoo.training.model import Model
-from kgzoo.training.ranking import PairRanking, RankingSettings, VectorRanking
+from kgzoo.training.ranking import PairRanking, RankingSettings, VectorRanking, usual_temperature
 from kgzoo.training.stage import Network, Stage
 
 _NEW_ITEM_LENGTHS = (1.0, 0.85, 0.7, 0.55, 0.4)
@@ -113,7 +112,7 @@ class VectorRecommender(Recommender):
 
     @property
     def objective(self) -> VectorRanking:
-        auto = 1.07 / math.log(max(len(self.data.items), 100))
+        auto = usual_temperature(len(self.data.items))
         return VectorRanking(self.settings, auto if self.temperature == "auto" else self.temperature)
 
     def stages(self) -> list[Stage]:

@@ -8,10 +8,12 @@ from pytorch_lightning import Trainer
 from kgzoo import KGDataModule
 from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError
+from kgzoo.evaluation.recommendation import EvaluationSettings, RecommendationEvaluator
 from kgzoo.models.kgat import KGAT
 from kgzoo.models.popularity import Popularity
 from kgzoo.predictors import vectors
 from kgzoo.predictors.base import ItemPredictor
+from kgzoo.predictors.counts import PopularityPredictor
 from tests.data.support import table
 from tests.graphs import clubs, given_splits
 from tests.kernels import kernel_or_torch
@@ -91,7 +93,7 @@ def test_figures_do_not_depend_on_the_chunk_size():
 
 def test_groups_add_up_to_the_whole():
     model = Popularity().attach(load("demo-films"))
-    figures, by_group = model.evaluator.evaluate(model.predictor, "test")
+    figures, by_group, _ = model.evaluator.evaluate(model.predictor, "test")
     groups = by_group()
     assert len(groups) > 1
     assert sum(g["count"] * g["ndcg@20"] for g in groups) == pytest.approx(figures["users"] * figures["ndcg@20"])
@@ -121,3 +123,22 @@ def test_other_held_out_rows_replace_the_kept_ones():
     model, trainer = popularity("u b", "u c", cutoffs=[1]), Trainer(accelerator="cpu", logger=False)
     for data, recall in ((model.data, 1), (popularity("u b", "u d").data, 0)):
         assert trainer.test(model, KGDataModule(data), verbose=False)[0]["test/recall@1"] == recall
+
+
+def test_intervals_coverage_and_the_new_users_and_items_by_hand():
+    def table(text):
+        return pd.DataFrame([row.split() for row in text.split(", ")], columns=["user", "item"])
+
+    tables = {
+        "train": table("a x, b x, b y"),
+        "test": table("a y, b z, c y, a z"),
+        "items": pd.DataFrame({"item": list("xyzw")}),
+    }
+    data = load(tables, valid_fraction=0.0)
+    predictor = PopularityPredictor(torch.from_numpy(data.popularity))
+    figures = RecommendationEvaluator(data, EvaluationSettings([1])).evaluate(predictor, "test").figures
+    # The lists are y for a, z for b and x for c.
+    names = "recall@1", "known_user_recall@1", "new_user_recall@1", "new_item_recall@1", "coverage@1"
+    assert [figures[name] for name in names] == [0.5, 0.75, 0, 0.5, 0.75]
+    assert figures["ci95_recall@1"] == pytest.approx(1.96 * 0.5 / 3**0.5)
+    assert figures["new_item_rows"] == 2

@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 import torch
 from torch.testing import assert_close
@@ -5,7 +6,7 @@ from torch_geometric.nn import LightGCN as PyGLightGCN
 
 from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError
-from kgzoo.models import CKE, EASE, MF, LightGCN
+from kgzoo.models import CKE, EASE, MF, Bestsellers, Favourites, LightGCN, RP3beta
 from kgzoo.nn.networks import Query
 from kgzoo.ops import chunks
 from tests.graphs import assert_same_values_and_gradients, clubs, given_splits
@@ -88,3 +89,31 @@ def test_cke_adds_the_entity_to_the_offset_and_trains_it_on_triples(data):
 def test_free_user_vectors_cannot_serve_a_history(fit, kind):
     with pytest.raises(KgzooError, match=f"{kind.__name__} cannot serve a user it was not trained on"):
         fit(kind, clubs(), epochs=1).recommend(history=["i0"])
+
+
+def solved(model, data):
+    model.attach(data).solve()
+    return model
+
+
+def test_rp3beta_is_a_walk_of_three_steps(data):
+    x = torch.zeros(len(data.users), len(data.items))
+    x[tuple(data.splits.train.T)] = 1
+    weights = (x.T / x.sum(0)[:, None]) ** 0.8 @ (x / x.sum(1, True)) ** 0.8 / x.sum(0) ** 0.4
+    expected, predictor = x @ weights.fill_diagonal_(0), solved(RP3beta(0.8, 0.4), data).predictor
+    assert_close(predictor.score_items(torch.arange(len(x))).clamp(min=0), expected)
+    items, scores = predictor.leaders(torch.arange(len(x)))
+    assert_close(torch.zeros_like(x).scatter_add_(1, items, scores.clamp(min=0)), expected)
+
+
+def test_the_dated_baselines_halve_a_rows_weight_with_each_half_life():
+    days = ["2024-01-01", "2024-01-03", "2024-01-05", "2024-01-05", "2024-01-03"]
+    rows = pd.DataFrame({"user": list("aaabb"), "item": list("xxyyz"), "date": days})
+    dated, users = load({"train": rows}, valid_fraction=0.0, repeats=True), torch.arange(2)
+    assert solved(Bestsellers(2), dated).score_items(users)[0].tolist() == [0.5, 2, 0.5]
+    own = solved(Favourites(2), dated).score_items(users).clamp(min=0)
+    assert_close(own, torch.tensor([[0.75, 1, 0], [0, 1, 0.5]]), rtol=0.011, atol=0)
+    x = torch.tensor([[0.5, 1, 0], [0, 1, 0.5]])
+    inverse = torch.linalg.inv(x.T @ x + 3 * torch.eye(3))
+    expected = x @ (torch.eye(3) - inverse / inverse.diagonal())
+    assert_close(solved(EASE(3, half_life=2), dated).score_items(users), expected)

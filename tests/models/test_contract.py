@@ -23,7 +23,11 @@ SETTINGS = {
     "KGCN": SMALL,
     "KGNNLS": SMALL,
     "Popularity": {},
+    "Bestsellers": {},
+    "Favourites": {},
+    "RP3beta": {},
     "EASE": {},
+    "PathRanker": {"epochs": 4, "steps": 10, "vector_epochs": 5},
     "MF": SMALL,
     "LightGCN": SMALL,
     "CKE": SMALL | {"transr_batch_size": 64},
@@ -37,7 +41,7 @@ SETTINGS = {
     "TransE": {"width": 32, "epochs": 30, "lr": 0.05},
     "ComplEx": {"width": 32, "epochs": 30, "lr": 0.05},
 }
-IMPERSONAL = {"Popularity"}
+IMPERSONAL = {"Popularity", "Bestsellers", "Favourites"}
 QUIET = {"accelerator": "cpu", "logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
 PEOPLE, TOWNS = 48, 6
 

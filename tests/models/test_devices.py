@@ -15,7 +15,7 @@ from tests.kernels import reaching
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
-TRAINED = [name for name in MODELS if name not in ("Popularity", "EASE")]
+TRAINED = [name for name in MODELS if name not in ("Popularity", "Bestsellers", "Favourites", "RP3beta", "EASE")]
 SCORING_KERNELS = {
     "KGAT": ["bi_interaction", "transr_attention"],
     "KGCN": ["mixture"],
@@ -103,7 +103,9 @@ def test_bf16_mixed_trains_and_the_run_opens_on_the_cpu(name, device, demos, fit
     with portable():
         run = fit(name, source, trainer=trainer, **settings)
     assert kgzoo.load(run.path).test()[f"test/{figure}"] == pytest.approx(run.metrics[f"test/{figure}"], abs=0.01)
-    losses = [row["train/loss"] for row in run.details["history"] if "train/loss" in row]
+    history = [row for row in run.details["history"] if "train/loss" in row]
+    # PathRanker's stages have losses of different scales.
+    losses = [row["train/loss"] for row in history if name != "PathRanker" or row["stage"] == "early vectors"]
     assert name not in TRAINED or losses[-1] < losses[0]
 
 
@@ -113,4 +115,5 @@ def test_graphs_follow_the_model_and_are_not_among_its_buffers(name, demos):
     holders = [model.graph, *model.modules()]
     held = [value for holder in holders for value in vars(holder).values() if isinstance(value, torch.Tensor)]
     assert {tensor.device.type for tensor in [*held, *model.parameters(), *model.buffers()]} == {"meta"}
-    assert sum(buffer.numel() for buffer in model.buffers()) < len(model.data.splits.train) / 2
+    # A row for each item, or a matrix over the network's inputs, holds no edge.
+    assert sum(len(buffer) for buffer in model.buffers() if buffer.dim()) < len(model.data.splits.train) / 2

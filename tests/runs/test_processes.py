@@ -60,7 +60,7 @@ def test_two_devices_train_as_well_as_one_and_write_one_run(alone, tmp_path):
     run = kgzoo.load(tmp_path / "run")
     assert run.metrics["val/ndcg@20"] == pytest.approx(alone["val/ndcg@20"], rel=0.02)
     assert run.test()["test/ndcg@20"] == run.metrics["test/ndcg@20"]
-    assert (out.count("recall@20"), len(list(run.path.glob("wandb/offline-run-*")))) == (1, 1)
+    assert (out.count("coverage@20"), len(list(run.path.glob("wandb/offline-run-*")))) == (1, 1)
 
 
 def test_two_nodes_on_loopback_refit_and_only_the_first_writes(alone, tmp_path):
@@ -100,7 +100,7 @@ def test_sruns_tasks_write_one_run(model, nodes, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     first, second = finish(*srun(*FIT, "--model", model, nodes=nodes))
     (folder,) = (tmp_path / "runs").iterdir()
-    assert (first.count("recall@20"), second) == (1, "")
+    assert (first.count("coverage@20"), second) == (1, "")
     assert kgzoo.load(folder).metrics["test/recall@20"] > 0.4
 
 

@@ -166,7 +166,7 @@ def test_explanations_walk_real_training_edges_from_the_user_to_the_item(run, tm
     table = run.explain("u1", item, k=6, picture=tmp_path / "paths.svg")
     users, items = run.data.splits.train.T
     train = {
-        (u, "interacted with", i)
+        (u if u == "u1" else "another user", "interacted with", i)
         for u, i in zip(run.data.users.ids_at(users), run.data.items.ids_at(items), strict=True)
     }
     assert stored_triples(table.steps) <= train | set(map(tuple, clubs()["triples"].to_numpy()))

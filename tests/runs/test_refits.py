@@ -56,6 +56,10 @@ def test_rows_that_the_user_held_out_are_learned_only_on_request(fit, given, ref
     assert trained_on(run) == as_pairs(*(tables[name] for name in learned))
 
 
+def decay(run):
+    return {"half_life": "auto"} if "decay" in run.details["baseline"]["name"] else {}
+
+
 @pytest.mark.parametrize("model", ["Popularity", "EASE"])
 def test_test_figures_of_a_cut_by_date_use_all_that_came_before(fit, model):
     rows, settings = orders(), {"penalty": 20} if model == "EASE" else {}
@@ -65,10 +69,11 @@ def test_test_figures_of_a_cut_by_date_use_all_that_came_before(fit, model):
     for name in ("ndcg@20", "recall@20", "users"):
         assert run.metrics[f"test/{name}"] == pytest.approx(direct.metrics[f"test/{name}"])
     if model == "EASE":
-        alone = fit("Popularity", rows, data_options=CUTS).metrics
-        assert {
-            f"test/{name}": value for name, value in run.details["baseline"]["figures"].items()
-        }.items() <= alone.items()
+        alone, best = (
+            fit(run.details["baseline"]["name"].split()[0], rows, data_options=CUTS, **decay(run)),
+            run.details["baseline"],
+        )
+        assert {f"test/{name}": value for name, value in best["figures"].items()}.items() <= alone.metrics.items()
 
 
 def test_the_test_period_changes_no_weight_and_no_validation_figure(fit):
@@ -113,6 +118,10 @@ def test_a_run_keeps_every_row_and_serves_a_user_with_none(tmp_path, capsys):
     assert list(kept.returned) == list(kept.positive.isna()) == list(rows.quantity[3:] < 0)
     capsys.readouterr()
     assert main(["recommend", out, "--new-user", "-k1", "--format=json"]) == 0
-    buyers = rows[3:].query("quantity > 0").groupby("item").user.nunique()
+    bought = rows[3:].query("quantity > 0")
+    ages = (rows.date.max() - bought.groupby(["item", "user"]).date.max()) / (
+        rows.date.max() - rows[3:].date.quantile(7 / 8)
+    )
+    sales = (0.25**ages).groupby("item").sum()
     (best,) = json.loads(capsys.readouterr().out)
-    assert best["score"] == buyers[best["item"]] == buyers.max()
+    assert (best["item"], best["score"], best["basis"]) == (sales.idxmax(), pytest.approx(sales.max()), "bestsellers")

@@ -1,6 +1,7 @@
 """Run folders that released commits wrote: format 1 at 3909299, and format 2 at 1cc11ec."""
 
 import json
+import re
 import tarfile
 from pathlib import Path
 
@@ -23,6 +24,13 @@ def assert_same_answers(run, file, tolerance):
     found, expected = write.answers(run), json.loads(file.read_text())
     if run.folder.manifest["format"] == 1 and run.model_name in ("EASE", "Popularity"):
         del found["figures"], expected["figures"]  # That release ranked equal scores in another order.
+    if "paths" in expected:  # Those releases named other users.
+        hidden = {
+            re.sub(r"(?<= )u\d+(?= )", "another user", path): weight for path, weight in expected["paths"].items()
+        }
+        expected["paths"] = hidden
+    if "figures" in expected:  # Later releases add figures.
+        found["figures"] = {name: found["figures"][name] for name in expected["figures"]}
     assert found == {query: pytest.approx(scores, abs=tolerance) for query, scores in expected.items()}
 
 

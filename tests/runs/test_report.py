@@ -92,12 +92,17 @@ def test_the_page_holds_the_notes_and_every_stage(run, page):
     assert {title.text for title in section(page, "training").iter("title")} == {"warm start", "train"}
 
 
-def test_the_baseline_is_what_fitting_popularity_gives(fit, run, page):
-    popularity = fit("Popularity", tables_for("KGAT"))
-    values = (run.metrics["val/ndcg@20"], run.metrics["test/ndcg@20"], popularity.metrics["test/ndcg@20"])
+def test_the_baseline_is_what_fitting_the_best_simple_model_gives(fit, run, page):
+    baseline, simple = (
+        run.details["baseline"],
+        [fit(name, tables_for("KGAT")) for name in ("Popularity", "RP3beta", "EASE")],
+    )
+    best = max(simple, key=lambda each: each.metrics["test/ndcg@20"])
+    values = (run.metrics["val/ndcg@20"], run.metrics["test/ndcg@20"], best.metrics["test/ndcg@20"])
     assert ["ndcg@20", *(f"{value:.4f}" for value in values)] in rows_of(section(page, "results"))
-    assert run.details["baseline"]["groups"] == popularity.details["breakdown"]["groups"]
-    assert popularity.details["baseline"] is None
+    assert (baseline["name"], baseline["groups"]) == (best.model_name, best.details["breakdown"]["groups"])
+    assert baseline["lead"]["mean"] == pytest.approx(values[1] - values[2])
+    assert best.model_name not in best.details["baseline"]["tried"]
 
 
 def test_the_frequency_baseline_by_hand(fit):

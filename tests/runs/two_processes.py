@@ -13,10 +13,11 @@ from tests.graphs import clubs
 
 SETTINGS = {"KGAT": {"warm_start_epochs": 1}, "KBGAT": {"transe_epochs": 1, "encoder_epochs": 1, "width": 16}}
 SETTINGS["PathPredictor"] = {"queries": 256, "embedding_training": {"epochs": 1}}
+SETTINGS["PathRanker"] = {"steps": 4, "vector_epochs": 3}
 sources = {"recommendation": load(clubs(), task="recommendation"), "link": load("demo-graph")}
 results = {}
 for name, (_, task, _) in models.MODELS.items():
-    if name in ("Popularity", "EASE"):
+    if name in ("Popularity", "Bestsellers", "Favourites", "RP3beta", "EASE"):
         continue
     torch.manual_seed(0)
     model, data = getattr(models, name)(epochs=1, **SETTINGS.get(name, {})), sources[task]

@@ -8,7 +8,16 @@ from torch import nn
 
 from kgzoo.nn.networks.graphs import Graph
 
-Kind = Literal["users", "items", "entities", "relations", "inverse relations", "interaction", "inverse interaction"]
+Kind = Literal[
+    "users",
+    "items",
+    "entities",
+    "relations",
+    "inverse relations",
+    "interaction",
+    "inverse interaction",
+    "user_relations",
+]
 BOTH_DIRECTIONS: tuple[Kind, Kind] = "relations", "inverse relations"
 _M = TypeVar("_M", bound=nn.Module)
 

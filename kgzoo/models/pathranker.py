@@ -1,0 +1,239 @@
+"""The default for interactions: attention over the paths from each user. It serves new users and new items."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal, Self
+
+import torch
+from torch import Tensor
+
+from kgzoo.checks import require_choice, require_not_negative, require_positive
+from kgzoo.data.dataset import InteractionData
+from kgzoo.data.events import Events
+from kgzoo.evaluation.base import ALONE, Processes
+from kgzoo.models.kgat import KGAT
+from kgzoo.nn.networks import Query
+from kgzoo.nn.ranker.graph import PATH_KINDS, PathKind
+from kgzoo.nn.ranker.histories import EventGraph
+from kgzoo.nn.ranker.network import RankerNetwork
+from kgzoo.nn.ranker.queries import Users
+from kgzoo.ops.unit_rows import unit_rows
+from kgzoo.predictors.ranker import PathItemPredictor
+from kgzoo.training.event_graphs import event_graph
+from kgzoo.training.fold_graphs import FoldGraphs, ItemVectors
+from kgzoo.training.folds import Fold, Hiding, folds, usual_hiding, vectors_graph
+from kgzoo.training.path_ranking import FoldRanking, RankerSettings
+from kgzoo.training.ranking import VectorRanking, usual_temperature
+from kgzoo.training.recommenders import Recommender
+from kgzoo.training.stage import Losses, Network, Objective, Stage
+
+_NEW_ITEM_BIASES = (4.0, 3.0, 2.0, 1.0, 0.0, -1.0, -2.0)
+_MOST_FOR_NEW_ITEMS = 0.01
+_TASTE_WEIGHTS = (0.0, 2.0, 4.0)
+_LATER_LR = 0.8
+_ASKED = {"calendar": "each period's rows", "time": "each user's latest rows", "random": "random rows"}
+_CALIBRATING_USERS = 512
+
+
+class PathRanker(Recommender):
+    """Cheap walks and KGAT's vectors propose candidates, and attention over the paths to each one ranks them.
+
+    Args:
+        graph: With `interactions`, it reads no triple, word or attribute of a user.
+        paths: The kinds of path. By default all that the data has.
+        candidates: Items that are proposed for each user.
+        width: Width of the network that turns the paths into a score.
+        vector_epochs: Epochs of KGAT, which trains first.
+        hiding: Which training rows it learns to predict from the others: the next period of the `calendar`, each
+            user's latest in `time`, or some at `random`. By default as the validation rows were held out.
+        period: What recent means, in days. By default the time that the latest eighth of
+            the rows took.
+        marks: What it reads of each row. By default all that varies.
+        new_item_bias: Added to the score of an item that nobody has chosen. By default the highest that costs
+            validation little.
+    """
+
+    reads_log = True
+
+    def __init__(
+        self,
+        graph: Literal["collaborative", "interactions"] = "collaborative",
+        paths: Sequence[PathKind] | None = None,
+        candidates: int = 256,
+        width: int = 32,
+        vector_epochs: int = 20,
+        hiding: Hiding | None = None,
+        period: float | None = None,
+        marks: Sequence[str] | None = None,
+        new_item_bias: float | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(RankerSettings(**kwargs))
+        require_choice(Literal["collaborative", "interactions"], graph=graph)
+        require_choice(Hiding, hiding=hiding or "random")
+        for kind in paths or ():
+            require_choice(PathKind, paths=kind)
+        require_positive(candidates=candidates, width=width, period=period)
+        require_not_negative(vector_epochs=vector_epochs)
+        self.min_triples = None if graph == "interactions" else 2
+        self.paths, self.hiding, self.period, self.marks = paths, hiding, period, marks
+        self.candidates, self.width, self.vector_epochs = candidates, width, vector_epochs
+        self.new_item_bias = new_item_bias
+
+    def graph_of(self, data: InteractionData) -> EventGraph:
+        events = Events.of(data)
+        self._sizes: dict[str, Any] = {
+            "hiding": self.hiding or usual_hiding(data, events),
+            "period": self.period or (None if events.times is None else events.period),
+            "marks": ["positive", *(name for name in self.marks or events.marks if name != "positive")],
+        }
+        graph = event_graph(super().graph_of(data.impersonal()), data, events, *list(self._sizes.values())[1:])
+        graph = replace(graph, follows_calendar=self._sizes["hiding"] == "calendar")
+        if self.min_triples is not None and data.item_words is not None:
+            graph = replace(graph, words=torch.tensor(data.item_words))
+        if self.min_triples is not None and data.user_facts is not None:
+            graph = replace(graph, user_facts=torch.tensor(data.user_facts))
+            graph.num_user_relations, graph.num_user_values = (
+                len(data.user_relations or ()),
+                len(data.user_values or ()),
+            )
+        return graph
+
+    def build(self, graph: EventGraph) -> None:
+        has = {
+            "next": graph.is_dated,
+            "vectors": self.vector_epochs > 0,
+            "attributes": len(graph.triples) + len(graph.words) > 0,
+            "own": graph.repeats or not graph.marks[:, 0].all(),
+            "user": len(graph.user_facts) > 0,
+        }
+        kinds = [kind for kind in PATH_KINDS if (has.get(kind, True) if self.paths is None else kind in self.paths)]
+        self.network = RankerNetwork(graph, kinds, graph.marks.size(1), graph.is_dated, self.width, self.candidates)
+        self.kgat: Any = _PUBLISHED.new_network(graph) if "vectors" in kinds else None
+        self.vectors = ItemVectors(graph.num_items, sum(_PUBLISHED.widths) if self.kgat else 1)
+        self._graphs: FoldGraphs | None = None
+        self._adopted: tuple[float, float] | None = None
+
+    def stages(self) -> list[Stage]:
+        objective = FoldRanking(self.settings, self.network, self._folds)
+        paths = replace(Stage.of(objective, self.settings), name="paths", start=self._start_paths)
+        paths = replace(paths, prepare=self._ranker_graphs)
+        if self.kgat is None:
+            return [paths]
+        usual, later = _PUBLISHED.settings, self.vector_epochs * 2 // 5
+        ranking = VectorRanking(usual, usual_temperature(len(self.data.items)))
+        final = replace(Stage.of(ranking, usual), network=self.kgat, check_every=0, closing_steps=1)
+        early = replace(final, name="early vectors", objective=_OnPart(ranking, self._early_graph))
+        early = replace(early, epochs=self.vector_epochs - later, prepare=self._with_early_attention)
+        final = replace(final, name="vectors", epochs=later, lr=usual.lr * _LATER_LR, prepare=self.kgat.fix_attention)
+        final = replace(final, start=self._keep_early_vectors, closing_loss=partial(self._transr_loss, False))
+        return [replace(early, closing_loss=partial(self._transr_loss, True)), final, paths]
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        groups: list[dict[str, Any]] = self.network.parameter_groups()
+        if self.kgat is None:
+            return groups
+        groups.append({"params": [self.kgat.inputs.weight], "betas": _PUBLISHED.settings.betas})
+        return self.with_other_parameters(groups, lr_scale=_PUBLISHED.layer_lr)
+
+    def make_predictor(self, network: Network, graph: Any) -> PathItemPredictor:
+        graphs = graph if isinstance(graph, FoldGraphs) else self._ranker_graphs(self.graph)
+        return PathItemPredictor(self.snapshot(self.network), graphs.whole)
+
+    def finish_training(self) -> None:
+        if self._graphs is not None:
+            self._graphs.forget_folds()
+        network, validates = self.network, len(self.data.splits.valid) > 0
+        weight, bias = self._adopted or (None, self.new_item_bias)
+        if weight is None and validates and self.kgat is not None:
+            weight = self._first_good(network.taste_weight, _TASTE_WEIGHTS, 0.0)
+        network.taste_weight.fill_(weight or 0)
+        # Only being shown can tell how good a new item is, so those may cost a little.
+        if bias is None and validates and (share := float((self.data.popularity == 0).mean())):
+            bias = self._first_good(network.new_item_bias, _NEW_ITEM_BIASES, min(share / 10, _MOST_FOR_NEW_ITEMS))
+        network.new_item_bias.fill_(bias or 0)
+        self.forget()
+
+    def _first_good(self, setting: Tensor, values: Sequence[float], affordable: float) -> float:
+        """The first value that loses no more than this share of the best validation figure. That has one peak."""
+        figures: list[float] = []
+        for value in values:
+            setting.fill_(value)
+            self.forget()
+            figures.append(self.evaluator.monitored(super(Recommender, self).predictor, self.processes))
+            if len(figures) > 1 and figures[-1] <= figures[-2]:
+                break
+        return next(value for value, figure in zip(values, figures) if figure >= (1 - affordable) * max(figures))  # noqa: B905
+
+    def adopt_choices(self, held_out: Self) -> None:
+        self._adopted = float(held_out.network.taste_weight), float(held_out.network.new_item_bias)
+
+    def describe_choices(self) -> list[str]:
+        notes = [f"PathRanker learned to predict {_ASKED[self._sizes['hiding']]} from the other training rows."]
+        if not self.data.popularity.all():
+            notes.append(f"An item that nobody has chosen gets {float(self.network.new_item_bias):+g} on its score.")
+        return notes
+
+    def sized_settings(self) -> dict[str, Any]:
+        return self._sizes | {"paths": list(self.network.paths)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_graphs": None}
+
+    def _folds(self, graph: EventGraph) -> list[Fold]:
+        return graph.once(folds, self._sizes["hiding"])
+
+    def _early_graph(self, graph: EventGraph) -> EventGraph:
+        return graph.once(vectors_graph, self._sizes["hiding"])
+
+    def _with_early_attention(self, graph: EventGraph) -> Any:
+        return self.kgat.fix_attention(self._early_graph(graph))
+
+    def _transr_loss(self, is_early: bool) -> Losses:
+        graph = self._early_graph(self.graph) if is_early else self.graph
+        return {"transr": self.kgat.transr_loss(graph, -(-_PUBLISHED.transr_batch_size // self.processes.size))}
+
+    def _ranker_graphs(self, graph: EventGraph) -> FoldGraphs:
+        if self._graphs is None or not self._graphs.fits(graph, self.vectors):
+            self._graphs = FoldGraphs(graph, self._sizes["hiding"], self.network.paths, self.vectors)
+        return self._graphs
+
+    @torch.no_grad()
+    def _item_vectors(self, graph: EventGraph) -> Tensor:
+        items = torch.arange(graph.num_items, device=graph.device)
+        with torch.autocast(graph.device.type, enabled=False):
+            return unit_rows(self.kgat(graph, Query(items[:0], items)).items) * graph.is_warm[:, None]
+
+    def _keep_early_vectors(self) -> None:
+        self.vectors.early.copy_(self._item_vectors(self._early_graph(self.graph)))
+
+    def _start_paths(self) -> None:
+        if self.kgat is not None:
+            if not any(stage.name == "vectors" for stage in self.schedule.stages):  # Too few epochs left it none.
+                self._keep_early_vectors()
+            self.vectors.final.copy_(self._item_vectors(self.graph))
+        self.network.taste_weight.zero_()
+        self.network.new_item_bias.zero_()
+        self.forget()
+        graph, users = self._ranker_graphs(self.graph).fold(0), self._folds(self.graph)[0].users
+        users = users[:: 1 + len(users) // _CALIBRATING_USERS]
+        with torch.autocast(self.device.type, enabled=False):
+            self.network.calibrate(graph, Users.of(graph, users, self.network.is_dated))
+
+
+_PUBLISHED = KGAT()
+
+
+@dataclass(frozen=True)
+class _OnPart:
+    """An objective whose batches come from a part of the graph."""
+
+    objective: Objective
+    part_of: Callable[[Any], Any]
+
+    def batches(self, graph: Any, generator: torch.Generator) -> Sequence[Any]:
+        return self.objective.batches(self.part_of(graph), generator)
+
+    def loss(self, network: Network, graph: Any, rows: Any, processes: Processes = ALONE) -> Losses:
+        return self.objective.loss(network, graph, rows, processes)

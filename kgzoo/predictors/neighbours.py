@@ -1,0 +1,58 @@
+"""Recommendations as a sum over a user's items of each one's weighted neighbours."""
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+from torch import Tensor
+
+from kgzoo.ops.adjacency import Adjacency
+from kgzoo.ops.walks import Links, strongest
+from kgzoo.predictors.base import Array, ItemPredictor, to_numpy
+
+_LEADERS = 128
+
+
+class NeighbourPredictor(ItemPredictor):
+    """The items that get no weight follow all others, in the order of their `popularity`, with scores from -1 to 0.
+
+    Args:
+        histories: Each user's items, with their weights.
+        neighbours: Each item's, with theirs. No weight is negative.
+    """
+
+    takes_histories = True
+
+    def __init__(self, histories: Adjacency, neighbours: Adjacency, popularity: Tensor) -> None:
+        super().__init__(len(popularity))
+        assert histories.weight is not None and neighbours.weight is not None
+        self.histories, self.own_weights, self.weights = histories, histories.weight, neighbours.weight
+        self.links = Links.of(neighbours, torch.arange(neighbours.num_edges, device=popularity.device))
+        self._matrix = _matrix(neighbours)
+        self.unreached = popularity / (1 + popularity.max()) - 1
+
+    def score_items(self, users: Array) -> Tensor:
+        return self._score_all(self._rows(users))
+
+    def score_among(self, users: Array, items: np.ndarray) -> Tensor:
+        return self.score_items(users)[:, items]
+
+    def score_history(self, items: Array) -> Tensor:
+        items = torch.as_tensor(items, device=self.weights.device)
+        rows = Adjacency(items.new_tensor([0, len(items)]), items, self.num_items)
+        return self._score_all(rows.weighted(self.weights.new_ones(len(items))))
+
+    def leaders(self, users: Array) -> tuple[Tensor, Tensor]:
+        best = strongest(self._rows(users), self.links, _LEADERS, self.weights)
+        return best.padded(best.sources, _LEADERS, 0), best.padded(best.weight, _LEADERS, -torch.inf)
+
+    def _rows(self, users: Array) -> Adjacency:
+        ptr, entries = self.histories.edges_into(torch.as_tensor(users, device=self.weights.device))
+        return Adjacency(ptr, self.histories.sources[entries], self.num_items).weighted(self.own_weights[entries])
+
+    def _score_all(self, rows: Adjacency) -> Tensor:
+        sums = torch.from_numpy((_matrix(rows) @ self._matrix).toarray()).to(self.weights.device)
+        return torch.where(sums > 0, sums, self.unreached)
+
+
+def _matrix(rows: Adjacency) -> csr_array:
+    return csr_array(tuple(map(to_numpy, (rows.weight, rows.sources, rows.ptr))), (rows.num_targets, rows.num_sources))
