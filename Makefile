@@ -7,7 +7,7 @@ DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 .PHONY: demo test lint
 
 demo: $(VENV)/.installed
-	$(BIN)/kgzoo fit --model KGAT --data.source demo-films --out $(DEMO)
+	$(BIN)/kgzoo fit --data.source demo-films --out $(DEMO)
 	@echo
 	$(BIN)/kgzoo recommend $(DEMO) --user user-001 --user user-002 -k 5
 	@echo
