@@ -11,6 +11,7 @@ from torch import Tensor
 from kgzoo.checks import require_choice, require_not_negative, require_positive
 from kgzoo.data.dataset import InteractionData
 from kgzoo.data.events import Events
+from kgzoo.errors import KgzooError
 from kgzoo.evaluation.base import ALONE, Processes
 from kgzoo.models.kgat import KGAT
 from kgzoo.nn.networks import Query
@@ -75,6 +76,8 @@ class PathRanker(Recommender):
         for kind in paths or ():
             require_choice(PathKind, paths=kind)
         require_positive(candidates=candidates, width=width, period=period)
+        if width < 2:
+            raise KgzooError(f"width must be at least 2, not {width}.")
         require_not_negative(vector_epochs=vector_epochs)
         self.min_triples = None if graph == "interactions" else 2
         self.paths, self.hiding, self.period, self.marks = paths, hiding, period, marks

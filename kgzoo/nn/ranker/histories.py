@@ -112,8 +112,7 @@ def distinct_pairs(pairs: Tensor, num_items: int) -> Tensor:
 
 def signed_log(x: Tensor) -> Tensor:
     """Linear near 0, and logarithmic far from it."""
-    sign = x.detach().signbit().to(x.dtype).mul_(-2).add_(1)
-    return (x * sign).log1p() * sign
+    return x.abs().log1p().copysign(x)
 
 
 def item_statistics(histories: Histories, num_items: int, is_dated: bool) -> list[Tensor]:

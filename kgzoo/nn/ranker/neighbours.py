@@ -15,7 +15,7 @@ from kgzoo.ops.walks import Links, strongest
 
 _BEFORE, _AFTER = 4, 10
 _MOST_HOLDERS = 256
-_FEWEST_USERS, _MOST_SOLVED = 20, 4096
+_FEWEST_USERS, _SOLVED, _ROWS_A_SOLVED = 12, (2048, 10_000), 64
 
 
 def chosen_together(chosen: Histories, num_items: int, k: int) -> Adjacency:
@@ -40,14 +40,15 @@ def chosen_next(chosen: Histories, num_items: int, k: int) -> Adjacency:
 def regressed(chosen: Histories, num_items: int, k: int, half_life: float | None) -> Adjacency:
     """EASE's largest weights, of either sign, among the most chosen items. They discount what other items explain."""
     counts = torch.bincount(chosen.items, minlength=num_items)
-    solved = counts.argsort(descending=True, stable=True)[: min(int((counts >= _FEWEST_USERS).sum()), _MOST_SOLVED)]
+    most = min(max(len(chosen.items) // _ROWS_A_SOLVED, _SOLVED[0]), _SOLVED[1])
+    solved = counts.argsort(descending=True, stable=True)[: min(int((counts >= _FEWEST_USERS).sum()), most)]
     solved, numbers = solved.sort().values, torch.full_like(counts, -1)
     numbers[solved] = torch.arange(len(solved), device=solved.device)
     chosen = chosen.where(numbers[chosen.items] >= 0)
     weights = (-chosen.ages[:, 1] / (2 * (half_life or torch.inf))).exp2()
     gram = gram_matrix(Adjacency(chosen.ptr, numbers[chosen.items], len(solved)).weighted(weights))
     matrix = solve(gram, max(usual_penalty(gram), 30))
-    best = largest(matrix.abs(), k := max(0, min(k, len(solved) - 1)))[1]
+    best = largest(torch.abs(matrix, out=gram), k := max(0, min(k, len(solved) - 1)))[1]
     rows = Adjacency(offsets((numbers >= 0) * k), solved[best.flatten()], num_items)
     return rows.weighted(matrix.gather(1, best).flatten())
 

@@ -17,7 +17,7 @@ from kgzoo.ops.sparse import aggregate, edge_dot
 from kgzoo.ops.unit_rows import unit_rows
 from kgzoo.ops.walks import Links, path_sums, strongest
 
-_HEADS_A_KIND, _TASTES = 6, 2
+_HEADS_A_KIND = 6
 _LEADERS, _MOST_ATTRIBUTES = 48, 256
 _LARGEST_LOGIT = 12.0
 _RIDGE, _LEAST_DEVIATION = 0.3, 0.5
@@ -91,7 +91,7 @@ class RankerNetwork(nn.Module):
         self.settings = {"kinds": kinds, "marks": marks, "is_dated": is_dated, "width": width, "candidates": candidates}
         self.paths, self.is_dated, self.width, self.candidates = kinds, is_dated, width, candidates
         heads = -(-(1 + _HEADS_A_KIND * len(kinds)) // LANES) * LANES
-        self.splits = heads, LANES, _TASTES
+        self.splits = heads, LANES, 1 + is_dated
         of_entry, self.of_user, self.of_item = feature_counts(marks, is_dated)
         self.lin_entry = nn.Linear(of_entry, sum(self.splits), bias=False)
         self.link_powers, self.link_biases = (nn.Parameter(torch.zeros(len(CATEGORIES), heads + LANES)) for _ in "ab")
@@ -101,8 +101,8 @@ class RankerNetwork(nn.Module):
         self.words, self.lin_attribute = nn.Parameter(torch.zeros(1, LANES)), nn.Linear(4, LANES)
         self.lin_leader, self.lin_appeal = nn.Linear(3, LANES), nn.Linear(self.of_item, 1, bias=False)
         self.floor = nn.Parameter(torch.tensor(-4.0))
-        inputs = heads + 2 * LANES + _TASTES + self.of_item + self.of_user
-        self.lin_in, self.lin_hidden = nn.Linear(inputs, width), nn.Linear(width, width)
+        inputs = heads + 2 * LANES + self.splits[2] + self.of_item + self.of_user
+        self.lin_in, self.lin_hidden = nn.Linear(inputs, width - 1), nn.Linear(width, width)
         self.lin_skip, self.lin_out = nn.Linear(inputs, 1, bias=False), nn.Linear(width, 1, bias=False)
         self.register_buffer("mask", _mask(kinds, heads), persistent=False)
         self.register_buffer("centres", torch.zeros(len(CATEGORIES)))
@@ -179,15 +179,14 @@ class RankerNetwork(nn.Module):
         return [links, evidence.attributes.log1p(), evidence.second_step.log1p(), _COSINE_SCALE * evidence.cosines, own]
 
     def read_out(self, inputs: list[Tensor], of_users: Tensor, owners: Tensor) -> Tensor:
-        """Whitening the inputs is folded into the first layer."""
+        """Whitening the inputs is folded into the first layer, whose last column also goes straight into the score."""
         weight = (torch.cat([self.lin_in.weight, self.lin_skip.weight]) @ self.whitening).T
         weights = weight.split([*(part.size(1) for part in inputs), self.of_user])
         hidden = torch.addmm(pad(self.lin_in.bias, (0, 1)) - self.means @ weight, of_users, weights[-1])
         hidden = hidden.index_select(0, owners)
         for part, own in zip(inputs, weights, strict=False):
             hidden = hidden.addmm_(part.to(hidden.dtype), own.to(hidden.dtype))
-        hidden, skipped = hidden.split([self.width, 1], 1)
-        scores = (skipped + self.lin_out(silu(self.lin_hidden(silu(hidden)))))[:, 0].to(self.floor.dtype)
+        scores = (hidden[:, -1] + self.lin_out(silu(self.lin_hidden(silu(hidden))))[:, 0]).to(self.floor.dtype)
         cosines, is_new = inputs[3][:, 0] / _COSINE_SCALE, inputs[4][:, 1]
         return scores + self.taste_weight * cosines + self.new_item_bias * is_new
 

@@ -12,6 +12,7 @@ from kgzoo.ops.adjacency import Adjacency
 from kgzoo.ops.cpu.buffers import zeros_per_thread
 from kgzoo.ops.cpu.launch import parallel
 from kgzoo.ops.cpu.simd import accumulate, load
+from kgzoo.ops.cpu.strongest import fetch_ahead
 from kgzoo.ops.dispatch import LANES
 from kgzoo.ops.walks import Links
 
@@ -57,6 +58,7 @@ def _send(
         for entry in range(far_ptr[query], far_ptr[query + 1]):
             slots[far[entry]] = entry - first
         for entry in range(near_ptr[query], near_ptr[query + 1]):
+            fetch_ahead(links, near, entry)
             stop = stops[near[entry]]
             for start in range(starts[near[entry]], stop, _BLOCK):
                 count = uint64(0)

@@ -9,12 +9,14 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from kgzoo.ops.adjacency import Adjacency
-from kgzoo.ops.cpu.launch import parallel
+from kgzoo.ops.cpu.launch import inlined, parallel
+from kgzoo.ops.cpu.simd import prefetch
 from kgzoo.ops.walks import Links
 
 # A key is a value's bits above its target's, flipped, so that one comparison orders both.
 _LOW = 2**31 - 1
 _QUERIES_AT_ONCE = 2**14
+_AHEAD, _EDGES_A_LINE = 4, 16
 
 
 def strongest(
@@ -40,6 +42,7 @@ def _best(thread: int, threads: int, ptrs: Any, entries: Any, links: Any, table:
     for query in range(thread, len(out), threads):
         count = 0
         for entry in range(ptr[query], ptr[query + 1]):
+            fetch_ahead(links, nodes, entry)
             weight, plain = weights[entry], table[0]
             for edge in range(np.uint64(starts[nodes[entry]]), np.uint64(stops[nodes[entry]])):
                 target = uint32(targets[edge])
@@ -76,3 +79,16 @@ def _select(keys: Any, count: int, counts: Any, out: Any) -> None:
         count, shift = tied, max(shift - 8, 0)
     for at in range(count):
         out[taken + at] = -keys[at]
+
+
+@inlined
+def fetch_ahead(links: Any, nodes: Any, entry: int) -> None:
+    """Each node's links lie elsewhere in memory, and waiting for them would take longer than following them."""
+    starts, stops, targets, types, _ = links
+    later, soon = nodes[min(entry + 2 * _AHEAD, len(nodes) - 1)], nodes[min(entry + _AHEAD, len(nodes) - 1)]
+    prefetch(starts, later)
+    prefetch(stops, later)
+    for edge in range(starts[soon], min(stops[soon] + _EDGES_A_LINE - 1, starts[soon] + 128), _EDGES_A_LINE):
+        prefetch(targets, edge)
+        if len(types):
+            prefetch(types, edge)
