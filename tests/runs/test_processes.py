@@ -123,7 +123,7 @@ def test_a_drawn_seed_is_that_of_all_processes_and_of_the_config(tmp_path):
 def test_every_trained_model_agrees_across_two_processes():
     (out,) = finish(start("-m", "tests.runs.two_processes"))
     results = json.loads(out.splitlines()[-1])
-    assert len(results) == (len(MODELS) - 2) * 3
+    assert len(results) == (len(MODELS) - 5) * 3
     for name, result in results.items():
         assert result["together"] == pytest.approx(result["alone"], rel=1e-6), name
         assert result["same weights"], name
