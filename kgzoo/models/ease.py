@@ -90,16 +90,11 @@ class EASE(ClosedForm):
     def _histories(self, graph: InteractionGraph, half_life: float | None) -> Adjacency:
         if half_life is None:
             return graph.histories.weighted(torch.ones(len(graph.interactions), device=graph.device))
-        found = Events.of(self.data).decayed(graph.num_items, half_life)
-        pairs, weights = (torch.tensor(each, device=graph.device) for each in found)
-        rows, order = Adjacency.sort(pairs[:, 1], pairs[:, 0], graph.num_items, graph.num_users)
-        return rows.weighted(weights[order])
+        return self.decayed_histories(graph, half_life)
 
 
 def _scores(weights: Tensor, histories: Any, query: Query) -> Scores:
-    ptr, entries = histories.edges_into(query.users)
-    rows = Adjacency(ptr, histories.sources[entries], len(weights))
-    scores = aggregate(rows, histories.weight[entries], weights)  # X B
+    scores = aggregate(histories.select_weighted(query.users), None, weights)  # X B
     return Scores(scores if query.every_item else scores.gather(1, query.items))
 
 

@@ -33,8 +33,7 @@ class Favourites(ClosedForm):
         return {"half_life": (4 * Events.of(self.data).period, HALVE_OR_DOUBLE)}
 
     def make_predictor(self, network: Network, graph: InteractionGraph) -> NeighbourPredictor:
-        found = Events.of(self.data).decayed(graph.num_items, float(self.fitted("half_life")), every_row=True)
-        pairs, weights, sales = (torch.tensor(each, device=graph.device) for each in (*found, self.data.bestsellers))
-        histories, order = Adjacency.sort(pairs[:, 1], pairs[:, 0], graph.num_items, graph.num_users)
+        histories = self.decayed_histories(graph, float(self.fitted("half_life")), every_row=True)
+        sales = torch.tensor(self.data.bestsellers, device=graph.device)
         own = Adjacency.identity(graph.num_items, graph.device).weighted(1 + _TIES * sales / sales.max())
-        return NeighbourPredictor(histories.weighted(weights[order]), own, sales)
+        return NeighbourPredictor(histories, own, sales)

@@ -147,6 +147,12 @@ class Adjacency(Movable):
         ptr, edges = self.edges_into(targets)
         return Adjacency(ptr, self.sources.index_select(0, edges), self.num_sources)
 
+    def select_weighted(self, targets: Tensor) -> Adjacency:
+        """`select`, with the weights."""
+        assert self.weight is not None
+        ptr, edges = self.edges_into(targets)
+        return Adjacency(ptr, self.sources[edges], self.num_sources).weighted(self.weight[edges])
+
     def edges_into(self, targets: Tensor, limit: int | None = None, repeat: bool = True) -> tuple[Tensor, Tensor]:
         """The `ptr` and the positions of the edges into `targets`.
 

@@ -25,7 +25,7 @@ class NeighbourPredictor(ItemPredictor):
     def __init__(self, histories: Adjacency, neighbours: Adjacency, popularity: Tensor) -> None:
         super().__init__(len(popularity))
         assert histories.weight is not None and neighbours.weight is not None
-        self.histories, self.own_weights, self.weights = histories, histories.weight, neighbours.weight
+        self.histories, self.weights = histories, neighbours.weight
         self.links = Links.of(neighbours, torch.arange(neighbours.num_edges, device=popularity.device))
         self._matrix = _matrix(neighbours)
         self.unreached = popularity / (1 + popularity.max()) - 1
@@ -46,8 +46,7 @@ class NeighbourPredictor(ItemPredictor):
         return best.padded(best.sources, _LEADERS, 0), best.padded(best.weight, _LEADERS, -torch.inf)
 
     def _rows(self, users: Array) -> Adjacency:
-        ptr, entries = self.histories.edges_into(torch.as_tensor(users, device=self.weights.device))
-        return Adjacency(ptr, self.histories.sources[entries], self.num_items).weighted(self.own_weights[entries])
+        return self.histories.select_weighted(torch.as_tensor(users, device=self.weights.device))
 
     def _score_all(self, rows: Adjacency) -> Tensor:
         sums = torch.from_numpy((_matrix(rows) @ self._matrix).toarray()).to(self.weights.device)

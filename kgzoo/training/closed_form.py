@@ -6,8 +6,10 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from kgzoo.data.events import Events
 from kgzoo.evaluation.recommendation import EvaluationSettings
 from kgzoo.nn.networks import InteractionGraph
+from kgzoo.ops.adjacency import Adjacency
 from kgzoo.training.recommenders import Recommender
 from kgzoo.training.stage import Stage
 
@@ -46,6 +48,13 @@ class ClosedForm(Recommender):
 
     def fitted(self, name: str) -> Tensor:
         return self.get_buffer(f"fitted_{name}")
+
+    def decayed_histories(self, graph: InteractionGraph, half_life: float, every_row: bool = False) -> Adjacency:
+        """Each user's items, with the weights of `Events.decayed`."""
+        found = Events.of(self.data).decayed(graph.num_items, half_life, every_row)
+        pairs, weights = (torch.tensor(each, device=graph.device) for each in found)
+        rows, order = Adjacency.sort(pairs[:, 1], pairs[:, 0], graph.num_items, graph.num_users)
+        return rows.weighted(weights[order])
 
     def adopt_choices(self, held_out: "ClosedForm") -> None:
         self.values = {name: float(held_out.fitted(name)) for name in self.values}
