@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from kgzoo.data.events import Events
 from kgzoo.data.vocabulary import Vocabulary
 
 
@@ -95,6 +96,10 @@ class InteractionData:
     def popularity(self) -> np.ndarray:
         """Each item's positives in train."""
         return np.bincount(self.splits.train[:, 1], minlength=len(self.items)).astype(np.float32)
+
+    @cached_property
+    def training_events(self) -> Events:
+        return Events.of(self)
 
     @property
     def bestsellers(self) -> np.ndarray:

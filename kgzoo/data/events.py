@@ -1,12 +1,15 @@
 """The training rows of a log as arrays, for the models that read more than its distinct pairs."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgzoo.data.dataset import InteractionData
+if TYPE_CHECKING:
+    from kgzoo.data.dataset import InteractionData
 
 POSITIVE, EVENT = "positive", "event "
 _MOST_KINDS = 8
@@ -27,7 +30,7 @@ class Events(NamedTuple):
     marks: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, data: InteractionData, split: str = "train") -> "Events":
+    def of(cls, data: InteractionData, split: str = "train") -> Events:
         if data.events is None:
             pairs = getattr(data.splits, split)
             return cls(pairs, None, {POSITIVE: np.ones(len(pairs), bool)})

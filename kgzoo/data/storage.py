@@ -13,7 +13,6 @@ import pyarrow as pa
 from safetensors.numpy import load as deserialise, save as serialise
 
 from kgzoo.data.dataset import Dataset, InteractionData, Splits, TripleData
-from kgzoo.data.events import Events
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.files import write_bytes
 
@@ -45,7 +44,7 @@ def digest(data: Dataset, held_out: bool = True, log: bool = False) -> str:
     for name in ("unseen_entities", "recent_sales", *(() if log else _WITH_THE_LOG)):  # No weight depends on them.
         arrays.pop(name, None), vocabularies.pop(name, None)
     if log and isinstance(data, InteractionData):
-        events = Events.of(data)
+        events = data.training_events
         arrays |= {"events": events.pairs, **events.marks} | ({} if events.times is None else {"times": events.times})
     hashed = hashlib.sha256(json.dumps(targets).encode() if (targets := plain.get("target_relations")) else b"")
     for name, rows in arrays.items():

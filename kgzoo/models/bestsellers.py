@@ -6,7 +6,6 @@ from typing import Any
 import torch
 
 from kgzoo.checks import require_positive
-from kgzoo.data.events import Events
 from kgzoo.nn.networks import InteractionGraph
 from kgzoo.predictors.counts import PopularityPredictor
 from kgzoo.training.closed_form import HALVE_OR_DOUBLE, ClosedForm, Step
@@ -27,8 +26,8 @@ class Bestsellers(ClosedForm):
         require_positive(half_life=half_life)
 
     def usual_values(self) -> dict[str, tuple[float, Sequence[Step]]]:
-        return {"half_life": (Events.of(self.data).period / 2, HALVE_OR_DOUBLE)}
+        return {"half_life": (self.data.training_events.period / 2, HALVE_OR_DOUBLE)}
 
     def make_predictor(self, network: Network, graph: InteractionGraph) -> PopularityPredictor:
-        sales = Events.of(self.data).sales(graph.num_items, float(self.fitted("half_life")))
+        sales = self.data.training_events.sales(graph.num_items, float(self.fitted("half_life")))
         return PopularityPredictor(torch.from_numpy(sales).to(graph.device))

@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from kgzoo.checks import require_positive
-from kgzoo.data.events import Events
 from kgzoo.errors import KgzooError
 from kgzoo.nn.networks import InteractionGraph, Query, Scores
 from kgzoo.ops import Adjacency, aggregate, autoencoder
@@ -64,15 +63,14 @@ class EASE(ClosedForm):
         return PairPredictor(partial(_scores, self.weights), graph, histories, new_user=_alone, by_user=True)
 
     def usual_values(self) -> dict[str, tuple[float, Sequence[Step]]]:
-        half_life = self.values.get("half_life") or (2 * Events.of(self.data).period if self.reads_log else None)
+        half_life = self.values.get("half_life") or (2 * self.data.training_events.period if self.reads_log else None)
         penalty = autoencoder.usual_penalty(self._gram_for(half_life))
         return {"half_life": (half_life or 0, HALVE_OR_DOUBLE), "penalty": (penalty, HALVE_OR_DOUBLE)}
 
     def refresh(self) -> None:
         self.weights = autoencoder.solve(self._gram_for(self._half_life), float(self.fitted("penalty")))
 
-    def solve(self, searches: bool = True) -> None:
-        super().solve(searches)
+    def release(self) -> None:
         self._gram = None
 
     @property

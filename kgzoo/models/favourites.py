@@ -6,7 +6,6 @@ from typing import Any
 import torch
 
 from kgzoo.checks import require_positive
-from kgzoo.data.events import Events
 from kgzoo.nn.networks import InteractionGraph
 from kgzoo.ops.adjacency import Adjacency
 from kgzoo.predictors.neighbours import NeighbourPredictor
@@ -30,7 +29,7 @@ class Favourites(ClosedForm):
         require_positive(half_life=half_life)
 
     def usual_values(self) -> dict[str, tuple[float, Sequence[Step]]]:
-        return {"half_life": (4 * Events.of(self.data).period, HALVE_OR_DOUBLE)}
+        return {"half_life": (4 * self.data.training_events.period, HALVE_OR_DOUBLE)}
 
     def make_predictor(self, network: Network, graph: InteractionGraph) -> NeighbourPredictor:
         histories = self.decayed_histories(graph, float(self.fitted("half_life")), every_row=True)

@@ -1,8 +1,7 @@
 """The default for interactions: attention over the paths from each user. It serves new users and new items."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import torch
@@ -10,29 +9,25 @@ from torch import Tensor
 
 from kgzoo.checks import require_choice, require_not_negative, require_positive
 from kgzoo.data.dataset import InteractionData
-from kgzoo.data.events import Events
 from kgzoo.errors import KgzooError
-from kgzoo.evaluation.base import ALONE, Processes
 from kgzoo.models.kgat import KGAT
-from kgzoo.nn.networks import Query
 from kgzoo.nn.ranker.graph import PATH_KINDS, PathKind
 from kgzoo.nn.ranker.histories import EventGraph
 from kgzoo.nn.ranker.network import RankerNetwork
 from kgzoo.nn.ranker.queries import Users
-from kgzoo.ops.unit_rows import unit_rows
 from kgzoo.predictors.ranker import PathItemPredictor
 from kgzoo.training.event_graphs import event_graph
 from kgzoo.training.fold_graphs import FoldGraphs, ItemVectors
-from kgzoo.training.folds import Fold, Hiding, folds, usual_hiding, vectors_graph
+from kgzoo.training.folds import Fold, Hiding, folds, usual_hiding
 from kgzoo.training.path_ranking import FoldRanking, RankerSettings
-from kgzoo.training.ranking import VectorRanking, usual_temperature
 from kgzoo.training.recommenders import Recommender
-from kgzoo.training.stage import Losses, Network, Objective, Stage
+from kgzoo.training.stage import Network, Stage
+from kgzoo.training.vector_stages import VectorStages
 
 _NEW_ITEM_BIASES = (4.0, 3.0, 2.0, 1.0, 0.0, -1.0, -2.0)
 _MOST_FOR_NEW_ITEMS = 0.01
 _TASTE_WEIGHTS = (0.0, 2.0, 4.0)
-_LATER_LR = 0.8
+_PUBLISHED = KGAT()
 _ASKED = {"calendar": "each period's rows", "time": "each user's latest rows", "random": "random rows"}
 _CALIBRATING_USERS = 512
 
@@ -85,14 +80,13 @@ class PathRanker(Recommender):
         self.new_item_bias = new_item_bias
 
     def graph_of(self, data: InteractionData) -> EventGraph:
-        events = Events.of(data)
-        self._sizes: dict[str, Any] = {
-            "hiding": self.hiding or usual_hiding(data, events),
-            "period": self.period or (None if events.times is None else events.period),
-            "marks": ["positive", *(name for name in self.marks or events.marks if name != "positive")],
-        }
-        graph = event_graph(super().graph_of(data.impersonal()), data, events, *list(self._sizes.values())[1:])
-        graph = replace(graph, follows_calendar=self._sizes["hiding"] == "calendar")
+        events = data.training_events
+        hiding = self.hiding or usual_hiding(data, events)
+        period = self.period or (None if events.times is None else events.period)
+        marks = ["positive", *(name for name in self.marks or events.marks if name != "positive")]
+        self._sizes: dict[str, Any] = {"hiding": hiding, "period": period, "marks": marks}
+        graph = event_graph(super().graph_of(data.impersonal()), data, events, period, marks)
+        graph = replace(graph, follows_calendar=hiding == "calendar")
         if self.min_triples is not None and data.item_words is not None:
             graph = replace(graph, words=torch.tensor(data.item_words))
         if self.min_triples is not None and data.user_facts is not None:
@@ -122,16 +116,7 @@ class PathRanker(Recommender):
         objective = FoldRanking(self.settings, self.network, self._folds)
         paths = replace(Stage.of(objective, self.settings), name="paths", start=self._start_paths)
         paths = replace(paths, prepare=self._ranker_graphs)
-        if self.kgat is None:
-            return [paths]
-        usual, later = _PUBLISHED.settings, self.vector_epochs * 2 // 5
-        ranking = VectorRanking(usual, usual_temperature(len(self.data.items)))
-        final = replace(Stage.of(ranking, usual), network=self.kgat, check_every=0, closing_steps=1)
-        early = replace(final, name="early vectors", objective=_OnPart(ranking, self._early_graph))
-        early = replace(early, epochs=self.vector_epochs - later, prepare=self._with_early_attention)
-        final = replace(final, name="vectors", epochs=later, lr=usual.lr * _LATER_LR, prepare=self.kgat.fix_attention)
-        final = replace(final, start=self._keep_early_vectors, closing_loss=partial(self._transr_loss, False))
-        return [replace(early, closing_loss=partial(self._transr_loss, True)), final, paths]
+        return [paths] if self.kgat is None else [*self._vector_stages.stages(self.vector_epochs), paths]
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         groups: list[dict[str, Any]] = self.network.parameter_groups()
@@ -187,35 +172,18 @@ class PathRanker(Recommender):
     def _folds(self, graph: EventGraph) -> list[Fold]:
         return graph.once(folds, self._sizes["hiding"])
 
-    def _early_graph(self, graph: EventGraph) -> EventGraph:
-        return graph.once(vectors_graph, self._sizes["hiding"])
-
-    def _with_early_attention(self, graph: EventGraph) -> Any:
-        return self.kgat.fix_attention(self._early_graph(graph))
-
-    def _transr_loss(self, is_early: bool) -> Losses:
-        graph = self._early_graph(self.graph) if is_early else self.graph
-        return {"transr": self.kgat.transr_loss(graph, -(-_PUBLISHED.transr_batch_size // self.processes.size))}
+    @property
+    def _vector_stages(self) -> VectorStages:
+        return VectorStages(self, _PUBLISHED, self._sizes["hiding"])
 
     def _ranker_graphs(self, graph: EventGraph) -> FoldGraphs:
         if self._graphs is None or not self._graphs.fits(graph, self.vectors):
             self._graphs = FoldGraphs(graph, self._sizes["hiding"], self.network.paths, self.vectors)
         return self._graphs
 
-    @torch.no_grad()
-    def _item_vectors(self, graph: EventGraph) -> Tensor:
-        items = torch.arange(graph.num_items, device=graph.device)
-        with torch.autocast(graph.device.type, enabled=False):
-            return unit_rows(self.kgat(graph, Query(items[:0], items)).items) * graph.is_warm[:, None]
-
-    def _keep_early_vectors(self) -> None:
-        self.vectors.early.copy_(self._item_vectors(self._early_graph(self.graph)))
-
     def _start_paths(self) -> None:
         if self.kgat is not None:
-            if not any(stage.name == "vectors" for stage in self.schedule.stages):  # Too few epochs left it none.
-                self._keep_early_vectors()
-            self.vectors.final.copy_(self._item_vectors(self.graph))
+            self._vector_stages.keep_vectors()
         self.network.taste_weight.zero_()
         self.network.new_item_bias.zero_()
         self.forget()
@@ -223,20 +191,3 @@ class PathRanker(Recommender):
         users = users[:: 1 + len(users) // _CALIBRATING_USERS]
         with torch.autocast(self.device.type, enabled=False):
             self.network.calibrate(graph, Users.of(graph, users, self.network.is_dated))
-
-
-_PUBLISHED = KGAT()
-
-
-@dataclass(frozen=True)
-class _OnPart:
-    """An objective whose batches come from a part of the graph."""
-
-    objective: Objective
-    part_of: Callable[[Any], Any]
-
-    def batches(self, graph: Any, generator: torch.Generator) -> Sequence[Any]:
-        return self.objective.batches(self.part_of(graph), generator)
-
-    def loss(self, network: Network, graph: Any, rows: Any, processes: Processes = ALONE) -> Losses:
-        return self.objective.loss(network, graph, rows, processes)

@@ -68,6 +68,13 @@ def best_items(
     return joined(parts, in_order=not len(short))
 
 
+def rank_of(scores: np.ndarray, answer: int, left_out: np.ndarray, allowed: np.ndarray | None = None) -> int:
+    """Where `top_k` would put this answer in a row of scores."""
+    is_ahead = (scores > scores[answer]) | ((scores == scores[answer]) & (np.arange(len(scores)) < answer))
+    is_ahead[left_out] = False
+    return 1 + int((is_ahead if allowed is None else is_ahead[allowed]).sum())
+
+
 def _among(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     rising = np.append(np.sort(others), np.iinfo(np.int64).max)
     return rising[rising.searchsorted(values)] == values

@@ -13,7 +13,7 @@ from kgzoo.data.entity_types import TypeRules
 from kgzoo.data.known import Known
 from kgzoo.errors import KgzooError
 from kgzoo.predictors.base import PARTS, to_numpy
-from kgzoo.predictors.ranking import Ranked, top_k
+from kgzoo.predictors.ranking import Ranked, rank_of, top_k
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,10 +57,8 @@ class Predictions:
         """
         query, answer = np.delete(triple, missing)[None], triple[missing]
         scores = to_numpy(predictor.score(PARTS[missing], *query.T))[0]
-        is_ahead = (scores > scores[answer]) | ((scores == scores[answer]) & (np.arange(len(scores)) < answer))
-        is_ahead[self._left_out(query, missing, True)] = False
         fitting = self._fitting(query, missing)
-        rank = 1 + int((is_ahead if fitting is None else is_ahead[fitting]).sum())
+        rank = rank_of(scores, answer, self._left_out(query, missing, True), fitting)
         return float(scores[answer]), rank if fitting is None or answer in fitting else None
 
     def _among_leaders(self, query: np.ndarray, missing: int, k: int, left_out: np.ndarray) -> Ranked | None:

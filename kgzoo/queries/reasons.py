@@ -8,6 +8,7 @@ import numpy as np
 
 from kgzoo.data.dataset import InteractionData
 from kgzoo.predictors.base import to_numpy
+from kgzoo.predictors.ranking import rank_of
 from kgzoo.queries.explain import Named, by_relation, named, paths_table, step
 
 if TYPE_CHECKING:
@@ -31,9 +32,7 @@ class Reasons:
         described = [self._described(reason, user, item) for reason in shown]
         table = paths_table([(reason.weight, steps) for reason, (_, steps) in zip(shown, described, strict=True)])
         scores = to_numpy(predictor.score_items([user]))[0]
-        is_ahead = (scores > scores[item]) | ((scores == scores[item]) & (np.arange(len(scores)) < item))
-        is_ahead[known] = False
-        standing = {"score": float(scores[item]), "item_rank": 1 + int(is_ahead.sum())}
+        standing = {"score": float(scores[item]), "item_rank": rank_of(scores, item, known)}
         table.insert(2, "share", table["weight"] / (total or 1))
         table.insert(3, "reason", [text for text, _ in described])
         table = table.assign(**standing)

@@ -31,6 +31,8 @@ _TRAINER_DEFAULTS = {
     "num_sanity_val_steps": 0,
     "use_distributed_sampler": False,
 }
+# 1 and 1.0 differ here. In Lightning's own annotations, typing's cache may have put float before int.
+_COUNT_OR_SHARE = ("limit_train_batches", "limit_val_batches", "limit_test_batches", "limit_predict_batches")
 _PER_INVOCATION = ("config", "recipe", "resume", "out")
 
 
@@ -79,7 +81,11 @@ class FitConfig(LightningCLI):
         parser.add_argument("--wandb_artifact", type=bool, default=False, help="Log the model as a W&B artifact.")
         parser.add_lightning_class_args(Model, "model", subclass_mode=True, required=False)
         parser.add_class_arguments(DataOptions, "data", instantiate=False)
-        parser.add_lightning_class_args(Trainer, "trainer")
+        parser.add_class_arguments(
+            Trainer, "trainer", skip=set(_COUNT_OR_SHARE), fail_untyped=False, instantiate=False, sub_configs=True
+        )
+        for name in _COUNT_OR_SHARE:
+            parser.add_argument(f"--trainer.{name}", type=int | float | None, help="A number of batches.")
         parser.set_defaults({f"trainer.{name}": value for name, value in _TRAINER_DEFAULTS.items()})
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:

@@ -6,7 +6,6 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from kgzoo.data.events import Events
 from kgzoo.evaluation.recommendation import EvaluationSettings
 from kgzoo.nn.networks import InteractionGraph
 from kgzoo.ops.adjacency import Adjacency
@@ -39,6 +38,9 @@ class ClosedForm(Recommender):
     def refresh(self) -> None:
         """Called when a value has changed."""
 
+    def release(self) -> None:
+        """Called when the values are final."""
+
     def build(self, graph: InteractionGraph) -> None:
         for name, value in self.values.items():
             self.register_buffer(f"fitted_{name}", torch.tensor(float(value or 0)))
@@ -51,7 +53,7 @@ class ClosedForm(Recommender):
 
     def decayed_histories(self, graph: InteractionGraph, half_life: float, every_row: bool = False) -> Adjacency:
         """Each user's items, with the weights of `Events.decayed`."""
-        found = Events.of(self.data).decayed(graph.num_items, half_life, every_row)
+        found = self.data.training_events.decayed(graph.num_items, half_life, every_row)
         pairs, weights = (torch.tensor(each, device=graph.device) for each in found)
         rows, order = Adjacency.sort(pairs[:, 1], pairs[:, 0], graph.num_items, graph.num_users)
         return rows.weighted(weights[order])
@@ -67,6 +69,7 @@ class ClosedForm(Recommender):
         """Solved again with the same values."""
         twin = super().for_data(data)
         twin.refresh()
+        twin.release()
         return twin
 
     def solve(self, searches: bool = True) -> None:
@@ -85,6 +88,7 @@ class ClosedForm(Recommender):
                                 break
                             best, highest = trial, found
             self._take_values(best)
+        self.release()
 
     def _figure(self, values: dict[str, float]) -> float:
         self._take_values(values)
