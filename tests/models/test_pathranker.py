@@ -213,3 +213,18 @@ def test_the_least_data_gives_lists(fit, rows):
     run = fit(None, table, epochs=1, steps=2, vector_epochs=1)
     assert set(run.recommend(history=[])["item"]) == set(table["item"])
     assert "could not be made" not in (run.path / "report.html").read_text()
+
+
+def test_taking_away_the_top_reason_costs_more_than_taking_away_another_item(run):
+    predictor, losses = run.predictor, []
+    for user in range(0, 160, 4):
+        item = int(run.data.items.indices(run.recommend(f"u{user}", k=1)["item"])[0])
+        own = int(run.data.users.indices([f"u{user}"])[0])
+        weights = dict.fromkeys(run.data.splits.train[run.data.splits.train[:, 0] == own, 1].tolist(), 0.0)
+        for reason in predictor.reasons(own, item):
+            if reason.kind not in ("user", "item", "second step"):
+                weights[reason.source] += reason.weight
+        ends = max(weights, key=weights.get), min(weights, key=weights.get)
+        losses.append([float(predictor.without(own, end).score_items([own])[0, item]) for end in ends])
+    without_top, without_least = np.transpose(losses)
+    assert (without_top < without_least).mean() > 0.8

@@ -2,6 +2,8 @@
 
 import inspect
 import logging
+import subprocess
+import sys
 from datetime import timedelta
 
 import pytest
@@ -174,3 +176,11 @@ def test_a_plain_trainer_cannot_skip_a_stages_validations():
     trainer = Trainer(accelerator="cpu", logger=False, check_val_every_n_epoch=4)
     with pytest.raises(KgzooError, match="check_every"):
         trainer.fit(MF(), KGDataModule(clubs()))
+
+
+def test_a_number_of_batches_stays_whole_whatever_was_imported_first():
+    script = (
+        "import typing; typing.Optional[typing.Union[float, int]]; from kgzoo.runs.config import FitConfig;"
+        "print(FitConfig(['--model=MF', '--trainer.limit_train_batches=1']).config.trainer.limit_train_batches)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "1\n"
