@@ -24,9 +24,9 @@ from kgzoo.training.recommenders import Recommender
 from kgzoo.training.stage import Network, Stage
 from kgzoo.training.vector_stages import VectorStages
 
-_NEW_ITEM_BIASES = (4.0, 3.0, 2.0, 1.0, 0.0, -1.0, -2.0)
+_NEW_ITEM_BIASES = (2.0, 1.0, 0.0, -1.0, -2.0)
 _MOST_FOR_NEW_ITEMS = 0.01
-_TASTE_WEIGHTS = (0.0, 2.0, 4.0)
+_TASTE_WEIGHTS, _USUAL_TASTE_WEIGHT = (0.0, 2.0, 4.0), 1.0
 _PUBLISHED = KGAT()
 _ASKED = {"calendar": "each period's rows", "time": "each user's latest rows", "random": "random rows"}
 _CALIBRATING_USERS = 512
@@ -56,7 +56,7 @@ class PathRanker(Recommender):
         self,
         graph: Literal["collaborative", "interactions"] = "collaborative",
         paths: Sequence[PathKind] | None = None,
-        candidates: int = 256,
+        candidates: int = 192,
         width: int = 32,
         vector_epochs: int = 20,
         hiding: Hiding | None = None,
@@ -136,6 +136,8 @@ class PathRanker(Recommender):
         weight, bias = self._adopted or (None, self.new_item_bias)
         if weight is None and validates and self.kgat is not None:
             weight = self._first_good(network.taste_weight, _TASTE_WEIGHTS, 0.0)
+        elif weight is None and self.kgat is not None and self._sizes["hiding"] == "random":
+            weight = _USUAL_TASTE_WEIGHT
         network.taste_weight.fill_(weight or 0)
         # Only being shown can tell how good a new item is, so those may cost a little.
         if bias is None and validates and (share := float((self.data.popularity == 0).mean())):

@@ -21,7 +21,7 @@ from kgzoo.ops.walks import paths_between
 from kgzoo.predictors.base import Array, ItemPredictor, to_numpy
 from kgzoo.predictors.reasons import Reason, reasons_for
 
-_USERS_AT_ONCE = 128
+_USERS_AT_ONCE = 512
 _GRAPH = "graph."
 
 
@@ -38,7 +38,7 @@ class PathItemPredictor(ItemPredictor):
     def __init__(self, network: RankerNetwork, graph: RankerGraph) -> None:
         super().__init__(graph.num_items)
         self.network, self.graph = network, graph
-        self.users_at_once = _USERS_AT_ONCE * (1 if graph.device.type == "cpu" else 16)
+        self.users_at_once = _USERS_AT_ONCE * (1 if graph.device.type == "cpu" else 4)
         self.reads_attributes, self.num_relations = "user" in network.paths, len(network.link_relations.weight) // 2
         self._visitor: Users | None = None
         with torch.no_grad():

@@ -24,7 +24,7 @@ _SURE, _SAMPLED = 20, 8
 _MISSED = 0.1
 """The weight of an answer that was not proposed. Those teach the order far down a list."""
 _LIST = 20
-_FEWEST_USERS, _MOST_USERS = 1024, 20_480
+_FEWEST_USERS, _MOST_USERS = 2048, 20_480
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class RankerSettings(EvaluationSettings):
 
     Args:
         epochs: The most epochs to train.
-        steps: Batches in an epoch. By default an epoch has as many users as the data, within 1,024 and 20,480.
+        steps: Batches in an epoch. By default an epoch has as many users as the data, within 2,048 and 20,480.
         batch_size: Users a step, over all processes. By default 64, and 128 on large data.
         lr: Adam's learning rate.
         lr_decay: Lower the rate along half a cosine.
@@ -49,7 +49,7 @@ class RankerSettings(EvaluationSettings):
     lr_decay: bool = True
     weight_decay: float = 0.3
     patience: int = 4
-    check_every: int = 2
+    check_every: int = 4
     betas = (0.9, 0.99)
 
     def __post_init__(self) -> None:

@@ -15,7 +15,7 @@ from kgzoo.ops.walks import Links, strongest
 
 _BEFORE, _AFTER = 4, 10
 _MOST_HOLDERS = 256
-_FEWEST_USERS, _SOLVED, _ROWS_A_SOLVED = 12, (2048, 10_000), 64
+_FEWEST_USERS, _SOLVED, _ROWS_A_SOLVED = 8, (2048, 13_000), 48
 
 
 def chosen_together(chosen: Histories, num_items: int, k: int) -> Adjacency:

@@ -18,7 +18,7 @@ from kgzoo.ops.unit_rows import unit_rows
 from kgzoo.ops.walks import Links, path_sums, strongest
 
 _HEADS_A_KIND = 6
-_LEADERS, _MOST_ATTRIBUTES = 48, 256
+_LEADERS, _MOST_ATTRIBUTES = 96, 256
 _LARGEST_LOGIT = 12.0
 _RIDGE, _LEAST_DEVIATION = 0.3, 0.5
 _COSINE_SCALE = 8
