@@ -11,7 +11,8 @@ from benchmark.measure import elapsed, seconds
 
 import kgzoo
 from kgzoo.data.known import Known
-from kgzoo.queries.recommend import for_users
+from kgzoo.queries.lists import for_users
+from kgzoo.queries.rules import Rules
 
 
 def main() -> None:
@@ -31,7 +32,7 @@ def main() -> None:
         return best[np.argsort(-scores[best])]
 
     def query() -> object:
-        return for_users(run.predictor, run.data, run.data.users.indices([next(names)]), 10, known)
+        return for_users(run.predictor, run.data, run.data.users.indices([next(names)]), 10, Rules([known]))
 
     floor, ours, framed = (seconds(work, 0.2) for work in (bare, query, lambda: run.recommend(next(names))))
     print(

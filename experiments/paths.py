@@ -125,8 +125,8 @@ def top_ten_seconds(models: list[Any], rows: np.ndarray) -> np.ndarray:
     """The median of a query by name on each model, taken in turns."""
     data = models[0].data
     queries = list(zip(data.entities.ids_at(rows[:, 0]), data.relations.ids_at(rows[:, 1]), itertools.repeat(None)))
-    tables = [Predictions(model.data, lambda model=model: model.predictor).table for model in models]
-    times = [[elapsed(lambda: table(query)) for table in tables] for query in queries * 2]  # noqa: B023
+    asks = [Predictions(model.data, lambda model=model: model.predictor).answer for model in models]
+    times = [[elapsed(lambda: ask(query).table()) for ask in asks] for query in queries * 2]  # noqa: B023
     return np.median(times[len(queries) :], 0)
 
 

@@ -22,7 +22,8 @@ from kgzoo.data.loading import load
 from kgzoo.evaluation.lists import top_k_metrics
 from kgzoo.models import PathRanker, RP3beta
 from kgzoo.predictors.base import ItemPredictor
-from kgzoo.queries.recommend import for_users
+from kgzoo.queries.lists import for_users
+from kgzoo.queries.rules import Rules
 from kgzoo.training.seeding import seeded
 
 K, USERS, NEIGHBOURS = 20, 3000, 100
@@ -82,7 +83,7 @@ def new_items(source: str) -> None:
     for name, predictor in (("PathRanker", model.predictor), ("TF-IDF", TfIdf(data))):
         figures = []
         for allowed in (np.flatnonzero(is_new), None):
-            ranked = for_users(predictor, data, users, K, Known(*splits.train.T), allowed)
+            ranked = for_users(predictor, data, users, K, Rules([Known(*splits.train.T)], allowed))
             hits = np.isin(users[ranked.queries] * len(is_new) + ranked.answers, wanted @ [len(is_new), 1])
             figures.append(top_k_metrics(hits.reshape(-1, K), relevant, K)[f"recall@{K}"].mean())
         print("| {} | {:.3f} | {:.3f} |".format(name, *figures))

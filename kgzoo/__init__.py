@@ -6,9 +6,11 @@ from kgzoo.importing import lazy_attributes
 
 if TYPE_CHECKING:
     from kgzoo.allocator import keep_freed_memory as keep_freed_memory
-    from kgzoo.errors import KgzooError as KgzooError
-    from kgzoo.runs.api import fit as fit
+    from kgzoo.errors import KgzooError as KgzooError, SkippedWarning as SkippedWarning
+    from kgzoo.runs.api import fit as fit, tune as tune
+    from kgzoo.runs.comparing import compare as compare
     from kgzoo.runs.run import Run as Run, load as load
+    from kgzoo.server.serving import serve as serve
     from kgzoo.training.datamodule import KGDataModule as KGDataModule
     from kgzoo.training.link_predictor import LinkPredictor as LinkPredictor
     from kgzoo.training.recommenders import PairRecommender as PairRecommender, VectorRecommender as VectorRecommender
@@ -21,11 +23,15 @@ _HOMES = {
     "LinkPredictor": "training.link_predictor",
     "PairRecommender": "training.recommenders",
     "Run": "runs.run",
+    "SkippedWarning": "errors",
     "UntrainedWarning": "training.schedule",
     "VectorRecommender": "training.recommenders",
+    "compare": "runs.comparing",
     "fit": "runs.api",
     "keep_freed_memory": "allocator",
     "load": "runs.run",
+    "serve": "server.serving",
+    "tune": "runs.api",
 }
 __all__ = list(_HOMES)
 __getattr__ = lazy_attributes(__name__, _HOMES)

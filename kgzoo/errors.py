@@ -12,6 +12,10 @@ class DivergedError(KgzooError):
     """A loss or a score is not finite."""
 
 
+class SkippedWarning(UserWarning):
+    """A batch had ids that the run does not know, and the rest of it was answered."""
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> KgzooError:
     """The error for a name that is not among `known`, with the nearest ones."""
     by_folded = {other.casefold(): other for other in known}

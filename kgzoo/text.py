@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Callable
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
@@ -16,6 +17,10 @@ def for_terminal(text: str) -> str:
 def say(message: str) -> None:
     """Print a note on standard error."""
     print("\n".join(map(for_terminal, message.split("\n"))), file=sys.stderr)
+
+
+def speaker(quiet: bool) -> Callable[[str], None]:
+    return (lambda _message: None) if quiet else say
 
 
 def for_spreadsheet(text: str) -> str:

@@ -83,3 +83,36 @@ def family_splits(**options):
     ruled = rows[rows["relation"].isin(["grandchild_of", "lives_in"]) & rows["head"].str.endswith("a-child0")]
     valid, test = pd.concat([ruled[0::8], ruled[3::8]]), pd.concat([ruled[4::8], ruled[7::8]])
     return {"train": rows.drop([*valid.index, *test.index]), "valid": valid, "test": test}
+
+
+BRANDS = ["Acme", "Bolt", "Crux", "Dune"]
+BRIEF_RANKER = {"epochs": 3, "steps": 12, "vector_epochs": 3, "candidates": 16}
+
+
+def shop(users=120, items=80):
+    """Weekly orders. Customer c buys the brand c mod 4, and product p costs p + 0.5."""
+    random, start, numbers = np.random.default_rng(0), pd.Timestamp("2024-01-01"), np.arange(items)
+    rows = [
+        (f"c{user}", f"p{item}", start + pd.Timedelta(weeks=week, hours=user), 1 + item % 3)
+        for user in range(users)
+        for week, item in enumerate(random.choice(range(user % 4, items, 4), 8, replace=False))
+    ]
+    return {
+        "interactions": pd.DataFrame(rows, columns=["customer", "sku", "date", "qty"]),
+        "items": pd.DataFrame(
+            {
+                "sku": [f"p{n}" for n in numbers],
+                "name": [f"Thing {n}" for n in numbers],
+                "brand": np.take(BRANDS, numbers % 4),
+                "price": numbers + 0.5,
+                "in_stock": np.where(numbers % 5, "yes", "no"),
+            }
+        ),
+        "users": pd.DataFrame(
+            {"customer": [f"c{n}" for n in range(users)], "town": [f"t{n % 4}" for n in range(users)]}
+        ),
+    }
+
+
+def numbers(ids):
+    return ids.str.extract(r"(\d+)")[0].astype(int)

@@ -7,8 +7,8 @@ from nbclient import NotebookClient
 FOLDER = Path(__file__).parents[1] / "notebooks"
 # What must hold once a notebook has run, in its own names.
 CLAIMS = {
-    "recommend_and_explain": "run.metrics['test/ndcg@20'] > baseline['ndcg@20'] and len(films) == 5 and len(paths)",
-    "complete_a_graph": "run.metrics['test/mrr'] > 3 * baseline['mrr'] and len(paths)",
+    "recommend_and_explain": "comparison['model'][0] == 'PathRanker' and len(paths) and len(served) == 3",
+    "complete_a_graph": "comparison['model'][0] == 'PathPredictor' and person in [*lowest['head']] and len(served)",
     "layers_in_your_model": "min(accuracies['KGATConv'], accuracies['KBGATConv']) > accuracies['GATConv']",
 }
 

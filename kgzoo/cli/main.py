@@ -17,11 +17,16 @@ from kgzoo.text import say
 # The module and function of each subcommand, and its line of help.
 COMMANDS = {
     "fit": ("training.fit", "train a model, test it and write a run folder"),
-    "update": ("other_data.update", "add triples to a run, as a new run that answers for their entities"),
+    "tune": ("training.tune", "search a model's settings on validation data, and fit the best"),
+    "update": ("other_data.update", "add interactions, users, items or triples to a run, as a new run"),
     "test": ("other_data.test", "evaluate a run on its test split, or on another graph"),
-    "recommend": ("queries.recommend", "the best items for users, or for a new user's history"),
-    "predict": ("queries.predict", "the missing head, relation or tail of a triple"),
+    "compare": ("comparing.compare", "runs side by side, with paired confidence intervals"),
+    "recommend": ("queries.recommend", "the best items for users or histories, or the best users for an item"),
+    "similar": ("queries.similar", "the items or entities that are most like a given one"),
+    "predict": ("queries.predict", "the missing part of a triple, or the likeliest missing triples of a relation"),
+    "score": ("queries.score", "the score and the probability of triples, or of pairs of a user and an item"),
     "explain": ("queries.explain", "the strongest attention paths behind a recommendation or a triple"),
+    "serve": ("serving.serve", "answer a run's queries over HTTP, and show them on a page"),
     "export": ("queries.export", "a run's embeddings with their names"),
     "check": ("sources.check", "what a data source holds, and how it would be read"),
     "list": ("sources.show_all", "the models, data sets and recipes"),
@@ -69,7 +74,9 @@ def _own_start_up() -> Iterator[None]:
 
 
 def command_parser(name: str, formats: tuple[str, ...] = ("table", "csv", "json")) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=f"kgzoo {name}", description=f"{COMMANDS[name][1].capitalize()}.")
+    parser = argparse.ArgumentParser(
+        prog=f"kgzoo {name}", description=f"{(about := COMMANDS[name][1])[0].upper()}{about[1:]}."
+    )
     parser.register("action", None, _Once)
     if formats:
         parser.add_argument("--format", choices=formats, default=formats[0], help="how to print the result")

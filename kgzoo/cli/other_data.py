@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from kgzoo.allocator import keep_freed_memory
 from kgzoo.cli.printing import print_figures
 from kgzoo.cli.queries import load_run, run_parser
 from kgzoo.cli.sources import parse_data_flags
@@ -16,10 +17,14 @@ _DATA_FLAGS = "Every other --data flag of `kgzoo check --help` applies too."
 def update(arguments: list[str]) -> None:
     parser = run_parser("update", formats=())
     parser.add_argument("--out", metavar="NEW", help="the run folder to make (default: a new one beside RUN)")
-    options, data = _parse(parser, arguments, "a file or a folder with more triples")
+    parser.add_argument("--epochs", type=int, help="to train (default: a sixth of the fit's, or none for path models)")
+    options, data = _parse(parser, arguments, "a file or a folder with more interactions, users, items or triples")
     if not data:
-        raise KgzooError("Name the new triples with --data.source.")
-    run = load_run(options).update(data.pop("source", None), options.out, **data)
+        raise KgzooError("Name the new data with --data.source.")
+    from kgzoo.runs.trainers import without_lightning_chatter
+
+    with without_lightning_chatter(), keep_freed_memory():
+        run = load_run(options).update(data.pop("source", None), options.out, epochs=options.epochs, **data)
     say(f"The new run is in {run.path}")
 
 

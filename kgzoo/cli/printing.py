@@ -4,12 +4,15 @@ import csv
 import io
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
 from rich.cells import cell_len
 
 from kgzoo.text import for_spreadsheet, for_terminal
+
+_ROWS_AT_ONCE = 10_000
 
 
 def set_up_streams(outlast_reader: bool) -> None:
@@ -50,21 +53,30 @@ def print_json(content: Any) -> None:
 
 
 def print_frame(frame: Any, form: str) -> None:
-    columns = [
-        frame[name].astype(str).astype(float) if frame[name].dtype == "float32" else frame[name] for name in frame
-    ]
-    print_rows(list(frame), zip(*(column.tolist() for column in columns), strict=True), form)
+    print_blocks([{name: frame[name].to_numpy() for name in frame}], form)
+
+
+def print_blocks(blocks: Iterable[dict[str, Any]], form: str) -> None:
+    """Each block of columns is printed as it comes."""
+    from kgzoo.queries.answers import plain_rows
+
+    first = next(blocks := iter(blocks))
+    print_rows(list(first), chain.from_iterable(map(plain_rows, chain([first], blocks))), form)
 
 
 def print_rows(header: Sequence[str], rows: Iterable[Sequence[Any]], form: str = "table") -> None:
     if form == "json":
-        print_json([dict(zip(header, row, strict=True)) for row in rows])
+        sys.stdout.write("[")
+        for number, batch in enumerate(_batches(rows)):
+            records = json.dumps([dict(zip(header, row, strict=True)) for row in batch], ensure_ascii=False)
+            sys.stdout.write(", " * bool(number) + records[1:-1])
+        print("]")
     elif form == "csv":
         writer = csv.writer(_CsvLines(), lineterminator="\r\n")
         writer.writerow(header)
         writer.writerows([for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     else:
-        _print_table(header, list(rows))
+        _print_table(header, _batches(rows))
 
 
 def print_figures(figures: dict[str, Any], form: str = "table") -> None:
@@ -79,19 +91,28 @@ def print_figures(figures: dict[str, Any], form: str = "table") -> None:
         print_rows(["figure", *splits], rows, form)
 
 
-def _print_table(header: Sequence[str], rows: list[Sequence[Any]]) -> None:
+def _batches(rows: Iterable[Sequence[Any]]) -> Iterator[list[Sequence[Any]]]:
+    rest = iter(rows)
+    return iter(lambda: list(islice(rest, _ROWS_AT_ONCE)), [])
+
+
+def _print_table(header: Sequence[str], batches: Iterator[list[Sequence[Any]]]) -> None:
+    """The first rows settle the widths."""
     # Not a rich table, which takes a millisecond a row and cuts long ids short.
+    rows = next(batches, [])
     lines = [list(header)] + [[_cell(c) for c in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     numeric = [any(not isinstance(row[column], str) for row in rows) for column in range(len(header))]
     lines.insert(1, ["-" * width for width in widths])
-    for line in lines:
+    for line in chain(lines, ([_cell(c) for c in row] for batch in batches for row in batch)):
         gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
         cells = [gap + cell if right else cell + gap for cell, gap, right in zip(line, gaps, numeric, strict=True)]
         print("  ".join(cells).rstrip())
 
 
 def _cell(value: Any) -> str:
+    if value is None:
+        return ""
     if not isinstance(value, float):
         return for_terminal(str(value))
     return f"{value:.2e}" if 0 < abs(value) < 0.001 else f"{value:.4f}"

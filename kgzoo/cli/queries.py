@@ -2,43 +2,78 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from kgzoo.cli.main import command_parser
 from kgzoo.cli.own_models import import_model
-from kgzoo.cli.printing import print_frame
-from kgzoo.data.options import DataOptions
-from kgzoo.data.tables.text import read_text
+from kgzoo.cli.printing import print_blocks, print_frame
 from kgzoo.errors import KgzooError
 from kgzoo.predictors.base import PARTS, SIDES
 from kgzoo.runs.run import Run, load
 from kgzoo.text import say
 
+_RULES = "k", "candidates", "exclude", "where"
+
 
 def recommend(arguments: list[str]) -> None:
     parser = _ranking_parser("recommend")
     parser.add_argument("--user", action="append", help="a user's id; repeat for more (default: every user)")
-    parser.add_argument("--history", action="append", metavar="ITEM", help="an item of a new user; repeat for more")
-    parser.add_argument("--new-user", action="store_true", help="a new user who may have no history")
-    parser.add_argument("--attribute", action="append", metavar="NAME=VALUE", help="of a new user; repeat for more")
+    parser.add_argument("--users", type=Path, metavar="FILE", help="users' ids, one a line")
+    parser.add_argument(
+        "--history", action="append", metavar="ITEM", help="just chosen, by --user or a new user; repeat for more"
+    )
+    parser.add_argument("--histories", type=Path, metavar="FILE", help="rows of a user and what they have just chosen")
+    parser.add_argument(
+        "--new-user", action="store_true", help="a new user who may have no history; with --histories, all"
+    )
+    parser.add_argument("--attribute", action="append", metavar="NAME=VALUE", help="of that one user; repeat for more")
+    parser.add_argument("--item", action="append", help="list the best users for this item; repeat for more")
+    parser.add_argument("--include-known", action="store_true", help="keep what the data already holds")
     parser.add_argument("--exclude-known", action="store_true", help="with repeats, only items new to the user")
     options = parser.parse_args(arguments)
     if options.include_known and options.exclude_known:
         raise KgzooError("--include-known and --exclude-known say the opposite. Give one of them.")
-    run, history = load_run(options), options.history or ([] if options.new_user else None)
-    chosen: dict = {"exclude_known": options.exclude_known if options.exclude_known or options.include_known else None}
-    attributes = options.attribute and _by_name(options.attribute)
-    table = run.recommend(options.user, history=history, attributes=attributes, **_ranking_options(options) | chosen)
-    print_frame(table, options.format)
+    if options.user and options.users:
+        raise KgzooError("Give the users either with --user or with --users.")
+    _ask(
+        options,
+        "recommend",
+        *(*_RULES, "history", "histories", "item"),
+        users=options.users or options.user,
+        new_users=options.new_user,
+        attributes=options.attribute and _by_name(options.attribute),
+        exclude_known=options.exclude_known if options.exclude_known or options.include_known else None,
+    )
 
 
 def predict(arguments: list[str]) -> None:
     parser = _ranking_parser("predict")
     for part in PARTS:
         parser.add_argument(f"--{part}", help=f"the {part}, by id or display name")
+    parser.add_argument("--queries", type=Path, metavar="FILE", help="rows of head, relation and tail, with one empty")
+    parser.add_argument("--include-known", action="store_true", help="keep what the data already holds")
     options = parser.parse_args(arguments)
-    run = load_run(options)
-    table = run.predict(options.head, options.relation, options.tail, **_ranking_options(options))
-    print_frame(table, options.format)
+    _ask(options, "predict", *_RULES, *PARTS, "queries", exclude_known=not options.include_known)
+
+
+def similar(arguments: list[str]) -> None:
+    parser = _ranking_parser("similar")
+    for kind in ("item", "entity"):
+        parser.add_argument(f"--{kind}", action="append", help=f"an {kind}, by id or display name; repeat for more")
+    _ask(parser.parse_args(arguments), "similar", *_RULES, "item", "entity")
+
+
+def score(arguments: list[str]) -> None:
+    parser = run_parser("score")
+    parser.add_argument("triples", nargs="?", type=Path, metavar="FILE", help="the rows (default: the run's own)")
+    _ask(parser.parse_intermixed_args(arguments), "score", "triples")
+
+
+def _ask(options: argparse.Namespace, query: str, *as_given: str, **others: Any) -> None:
+    answers = load_run(options).answers(query, **{name: getattr(options, name) for name in as_given}, **others)
+    for note in answers.lookups.notes:
+        say(note)
+    print_blocks(answers.blocks(), options.format)
 
 
 def explain(arguments: list[str]) -> None:
@@ -88,14 +123,12 @@ def load_run(options: argparse.Namespace) -> Run:
 def _ranking_parser(name: str) -> argparse.ArgumentParser:
     parser = run_parser(name)
     parser.add_argument("-k", type=int, default=10, help="answers for each query (default: 10)")
-    parser.add_argument("--candidates", type=Path, metavar="FILE", help="rank only these ids, one a line")
-    parser.add_argument("--include-known", action="store_true", help="keep what the data already holds")
+    parser.add_argument("--candidates", type=Path, metavar="FILE", help="rank only these ids, for all or for each user")
+    parser.add_argument("--exclude", type=Path, metavar="FILE", help="leave out these ids, for all or for each user")
+    parser.add_argument(
+        "--where", action="append", metavar="NAME=VALUE", help="also with != < <= > >=; repeat for more"
+    )
     return parser
-
-
-def _ranking_options(options: argparse.Namespace) -> dict:
-    candidates = options.candidates and _read_ids(options.candidates)
-    return {"k": options.k, "candidates": candidates, "exclude_known": not options.include_known}
 
 
 def _by_name(pairs: list[str]) -> dict[str, list[str]]:
@@ -105,10 +138,3 @@ def _by_name(pairs: list[str]) -> dict[str, list[str]]:
             raise KgzooError(f"Write --attribute as NAME=VALUE, such as country=France, and not as {name!r}.")
         found.setdefault(name.strip(), []).append(value)
     return found
-
-
-def _read_ids(path: Path) -> list[str]:
-    ids = [line.strip() for line in read_text(path, DataOptions()).decode().split("\n") if line.strip()]
-    if not ids:
-        raise KgzooError(f"{path} lists no candidates. Write one id a line.")
-    return ids

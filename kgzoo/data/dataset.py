@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
 from kgzoo.data.events import Events
+from kgzoo.data.known import Known
 from kgzoo.data.vocabulary import Vocabulary
 
 
@@ -62,9 +63,11 @@ class InteractionData:
     Attributes:
         repeats: An item may be chosen again, so a pair may be in several splits.
         personal_entities: Those that stand for users, in a graph that repeats the interactions.
+        item_numbers: (item, relation, number) rows of the attributes that the triples hold only as ranges.
         item_words: (item, word) rows.
         user_facts: (user, relation, value) rows, over `user_relations` and `user_values`.
         recent_sales: Each item's users in train, the recent ones counting more. Only for dated rows.
+        columns: For each kind of table, the header that it had and the position of each role, for an update.
     """
 
     users: Vocabulary
@@ -78,6 +81,7 @@ class InteractionData:
     is_cut_by_date: bool = False
     repeats: bool = False
     personal_entities: np.ndarray | None = None
+    item_numbers: np.ndarray | None = None
     words: Vocabulary | None = None
     item_words: np.ndarray | None = None
     user_relations: Vocabulary | None = None
@@ -85,12 +89,18 @@ class InteractionData:
     user_facts: np.ndarray | None = None
     recent_sales: np.ndarray | None = None
     events: pa.Table | None = None
+    columns: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @cached_property
     def has_history(self) -> np.ndarray:
         """Whether each user has a positive in train. No model knows anything of one who has none."""
         return np.bincount(self.splits.train[:, 0], minlength=len(self.users)) > 0
+
+    @cached_property
+    def histories(self) -> Known:
+        """Each user's positives in train."""
+        return Known(*self.splits.train.T)
 
     @cached_property
     def popularity(self) -> np.ndarray:

@@ -12,11 +12,12 @@ import pandas as pd
 import pyarrow as pa
 
 from kgzoo.data.catalogue import CATALOGUE, Entry
-from kgzoo.data.dataset import Dataset, TripleData
+from kgzoo.data.dataset import Dataset, InteractionData, TripleData
 from kgzoo.data.demos import demo_films, demo_graph
 from kgzoo.data.download import altered_files, fetch
 from kgzoo.data.indexing.interactions import index_interactions
 from kgzoo.data.indexing.triples import index_triples
+from kgzoo.data.joining.interactions import joined_interactions
 from kgzoo.data.layouts.content import settle_content
 from kgzoo.data.layouts.finding import find_source
 from kgzoo.data.layouts.pyg import PyGGraph, from_graphs
@@ -27,6 +28,15 @@ from kgzoo.errors import KgzooError, unknown_name
 
 DataSource: TypeAlias = str | PathLike | pd.DataFrame | PyGGraph | Mapping[str, Any] | None
 _SPLITTING = "split", "valid_fraction", "test_fraction", "valid_from", "test_from", "split_seed", "target_relations"
+_INHERITED = (
+    "rating_threshold",
+    "positive_events",
+    "skip_ids",
+    "time_format",
+    "value_separator",
+    "encoding",
+    "text_columns",
+)
 GENERATORS = {"demo-films": demo_films, "demo-graph": demo_graph}
 
 
@@ -56,16 +66,34 @@ def read(source: DataSource = None, *, task: Task | None = None, **options: Any)
 
 def read_addition(source: DataSource = None, **options: Any) -> TripleData:
     """Triples to add to a graph. Nothing is split, and the vocabulary has the ids of all rows."""
-    DataOptions(**{name: options[name] for name in _SPLITTING if name in options}).refuse(
-        *(name for name in _SPLITTING if options.get(name)), because="an update splits nothing"
-    )
-    tables, settings, _ = _locate(source, "link", options | {"valid_fraction": 0.0, "test_fraction": 0.0})
-    reading: Any = _index(replace(tables, is_addition=True), "link", settings)
+    tables, settings = _locate_addition(source, "link", options)
+    reading: Any = _index(tables, "link", settings)
     # What these rows alone say about held-out rows does not hold once they are added.
     notes = [
         note for note in reading.held_out.notes if not re.match("Split |(Valid|Test) has|.*_fraction is not", note)
     ]
     return replace(reading.with_all_ids(), notes=notes)
+
+
+def with_more_interactions(
+    old: InteractionData, source: DataSource, options: dict[str, Any], fitted_with: dict[str, Any]
+) -> InteractionData:
+    """`old` with more rows, users, items or triples. They are read with the options that it was `fitted_with`."""
+    if "repeats" in options and options["repeats"] != old.repeats:
+        raise KgzooError(f"An update cannot change {flag('repeats')}. Fit a new run.")
+    inherited = {name: fitted_with[name] for name in _INHERITED if fitted_with.get(name) is not None}
+    tables, settings = _locate_addition(source, "recommendation", inherited | options)
+    settings.refuse(*FOR_LINKS, "sample_negatives", because="this update adds to a recommender's rows")
+    return joined_interactions(old, replace(tables, earlier=old), settings)
+
+
+def _locate_addition(source: DataSource, task: Task, options: dict[str, Any]) -> tuple[Source, DataOptions]:
+    DataOptions(**{name: options[name] for name in _SPLITTING if name in options}).refuse(
+        *(name for name in _SPLITTING if options.get(name)), because="an update splits nothing"
+    )
+    unsplit = options | {"valid_fraction": 0.0, "test_fraction": 0.0}
+    tables, settings, _ = _locate(source, task, unsplit, needs_rows=task == "link")
+    return replace(tables, is_addition=True), settings
 
 
 def task_of(source: DataSource = None, **options: Any) -> Task:
@@ -75,7 +103,9 @@ def task_of(source: DataSource = None, **options: Any) -> Task:
     return "link" if is_graph else settle_content(tables, None, settings)
 
 
-def _locate(source: DataSource, task: Task | None, options: dict[str, Any]) -> tuple[Source, DataOptions, Entry | None]:
+def _locate(
+    source: DataSource, task: Task | None, options: dict[str, Any], needs_rows: bool = True
+) -> tuple[Source, DataOptions, Entry | None]:
     known = [each.name for each in fields(DataOptions)]
     for name in options.keys() - known:
         raise unknown_name("data option", name, known)
@@ -89,7 +119,7 @@ def _locate(source: DataSource, task: Task | None, options: dict[str, Any]) -> t
         located = GENERATORS[entry.name]() if entry.name in GENERATORS else fetch(entry)
     elif isinstance(source, str | PathLike):
         located = _existing_path(source)
-    tables = find_source(from_graphs(located, task, settings), settings)
+    tables = find_source(from_graphs(located, task, settings), settings, needs_rows)
     if entry and Path(entry.name).is_dir() and Path(entry.name).resolve() != entry.folder.resolve():
         tables.notes.append(f"This is the catalogue's {entry.name}. For the folder of that name, give ./{entry.name}.")
     return tables, settings, entry

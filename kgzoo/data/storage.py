@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 from safetensors.numpy import load as deserialise, save as serialise
 
+from kgzoo.data.buffers import arrow_reader
 from kgzoo.data.dataset import Dataset, InteractionData, Splits, TripleData
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.files import write_bytes
@@ -41,7 +42,12 @@ def _parts(data: Dataset) -> tuple[dict[str, np.ndarray], dict[str, Vocabulary],
 def digest(data: Dataset, held_out: bool = True, log: bool = False) -> str:
     """A hash of the ids and rows, with or without the validation and test rows, and the rest of the `log`."""
     arrays, vocabularies, plain = _parts(data)
-    for name in ("unseen_entities", "recent_sales", *(() if log else _WITH_THE_LOG)):  # No weight depends on them.
+    for name in (
+        "unseen_entities",
+        "recent_sales",
+        "item_numbers",
+        *(() if log else _WITH_THE_LOG),
+    ):  # No weight depends on them.
         arrays.pop(name, None), vocabularies.pop(name, None)
     if log and isinstance(data, InteractionData):
         events = data.training_events
@@ -95,6 +101,6 @@ def _table_bytes(table: pa.Table) -> bytes:
 
 
 def read_table(content: bytes) -> pa.Table:
-    table = pa.ipc.open_file(pa.py_buffer(content)).read_all()
+    table = pa.ipc.open_file(arrow_reader(content)).read_all()
     table.validate(full=True)
     return table

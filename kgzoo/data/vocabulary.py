@@ -35,7 +35,12 @@ class Vocabulary:
 
     def indices(self, wanted: Iterable[object]) -> np.ndarray:
         """Look up ids. A display name also works where it belongs to one id only."""
-        return np.array([self._index(_as_id(text)) for text in wanted], dtype=np.int64)
+        return np.array([self._index(as_id(text)) for text in wanted], dtype=np.int64)
+
+    def find(self, wanted: Iterable[object]) -> np.ndarray:
+        """`indices`, with -1 for a name that is unknown or that several ids have."""
+        by_id, texts = self._by_id, (text if type(text) is str else as_id(text) for text in wanted)
+        return np.array([by_id[text] if text in by_id else self._by_other_name(text) for text in texts], np.int64)
 
     @cached_property
     def _objects(self) -> np.ndarray:
@@ -54,21 +59,21 @@ class Vocabulary:
                 found.setdefault(name, []).append(index)
         return found
 
-    def _index(self, text: str) -> int:
-        if text in self._by_id:
-            return self._by_id[text]
-        named = self._by_name.get(text)
+    def _by_other_name(self, text: str) -> int:
+        if (named := self._by_name.get(text)) is not None:
+            return named[0] if len(named) == 1 else -1
         # An export through pandas writes customer 31000 as 31000.0.
-        if named is None and (other := text.removesuffix(".0") if text.endswith(".0") else f"{text}.0") in self._by_id:
-            return self._by_id[other]
-        if named is None:
+        return self._by_id.get(text.removesuffix(".0") if text.endswith(".0") else f"{text}.0", -1)
+
+    def _index(self, text: str) -> int:
+        if (index := self._by_id[text] if text in self._by_id else self._by_other_name(text)) >= 0:
+            return index
+        if (named := self._by_name.get(text)) is None:
             raise unknown_name(self.kind, text, [*self._by_id, *self._by_name])
-        if len(named) > 1:
-            ids = ", ".join(map(repr, self.ids_at(np.array(named[:10]))))
-            raise KgzooError(f"{len(named)} ids have the name {text!r}. Give the {self.kind} by its id: {ids}.")
-        return named[0]
+        ids = ", ".join(map(repr, self.ids_at(np.array(named[:10]))))
+        raise KgzooError(f"{len(named)} ids have the name {text!r}. Give the {self.kind} by its id: {ids}.")
 
 
-def _as_id(value: object) -> str:
+def as_id(value: object) -> str:
     """Whole numbers that pandas holds as floats were read without their `.0`."""
     return str(int(value) if isinstance(value, float | np.floating) and value.is_integer() else value)

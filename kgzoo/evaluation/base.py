@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple, Protocol
 import numpy as np
 import torch
 
+from kgzoo.predictors.calibration import Calibration
+
 HeldOut = Literal["valid", "test"]
 PREFIXES = {"valid": "val", "test": "test"}
 
@@ -32,8 +34,10 @@ class Evaluation(NamedTuple):
     figures: dict[str, float]
     groups: Callable[[], list[dict[str, Any]]]
     """Gives the figures of each group of queries, such as a relation, as records that start with group and count."""
-    by_query: tuple[str, np.ndarray] | None = None
-    """The name of the main figure of the lists, and its value for each user."""
+    by_query: dict[str, np.ndarray]
+    """The figures that are means, with a value for each query. The main one comes first."""
+    queries: np.ndarray
+    """A row of indices for each: a user, or a triple."""
 
     def prefixed(self, split: HeldOut) -> dict[str, float]:
         """The figures under their names in logs and in metrics.json."""
@@ -47,3 +51,6 @@ class Evaluator(Protocol):
 
     def monitored(self, predictor: Any, processes: Processes = ALONE) -> float:
         """The validation figure that picks the best weights, on a fixed sample of a large split."""
+
+    def calibration(self, predictor: Any) -> Calibration | None:
+        """From a sample of the validation rows, and as many false ones."""

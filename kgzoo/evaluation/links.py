@@ -8,14 +8,16 @@ import torch
 
 from kgzoo.data.dataset import TripleData
 from kgzoo.data.entity_types import TypeRules
+from kgzoo.data.indexing.numbering import rows_in
 from kgzoo.data.known import Known
 from kgzoo.evaluation.base import ALONE, Evaluation, HeldOut, Processes
 from kgzoo.evaluation.clicks import auc, average_precision
-from kgzoo.evaluation.ranks import filtered_ranks, rank_metrics
+from kgzoo.evaluation.ranks import HITS_AT, filtered_ranks, rank_metrics
 from kgzoo.ops.chunks import chunk_size
 from kgzoo.predictors.base import PARTS, SIDES, Array, Part, TriplePredictor
+from kgzoo.predictors.calibration import Calibration
 
-_SAMPLE = 2048
+_SAMPLE, _CALIBRATING, _DRAWS = 2048, 1024, 32
 
 
 class LinkEvaluator:
@@ -53,7 +55,29 @@ class LinkEvaluator:
             figures |= {f"seen_{name}": value for name, value in self._figures(ranks, seen).items()}
         labelled = self._labelled(predictor, split, triples, processes)
         figures |= _classification(*labelled[1:]) | {"triples": len(triples), "unseen_rows": int((~seen).sum())}
-        return Evaluation(figures, lambda: self._by_relation(ranks, triples, labelled))
+        ends = np.stack([ranks[side] for side in SIDES])
+        by_triple = {"mrr": (1 / ends).mean(0)} | {f"hits@{k}": (ends <= k).mean(0) for k in HITS_AT}
+        return Evaluation(figures, lambda: self._by_relation(ranks, triples, labelled), by_triple, triples)
+
+    def calibration(self, predictor: TriplePredictor) -> Calibration | None:
+        true, negatives = self.sample(_CALIBRATING), self.data.negatives
+        true, false = true[self._is_seen(true)], self.data.of_targets(negatives.valid) if negatives else true[:0]
+        false = np.random.default_rng(0).permutation(false[self._is_seen(false)])[:_CALIBRATING]
+        triples = np.concatenate([true, false if len(false) else self._corrupted(true)])
+        return (
+            Calibration.fit(predictor.score_triples(triples), np.arange(len(triples)) < len(true))
+            if len(true)
+            else None
+        )
+
+    def _corrupted(self, triples: np.ndarray) -> np.ndarray:
+        """For each triple, one with a random entity of a fitting type at one end, which is not known to be true."""
+        random, draws = np.random.default_rng(0), triples.repeat(_DRAWS, 0)
+        ends = 2 * (np.arange(len(draws)) // _DRAWS % 2)
+        draws[np.arange(len(draws)), ends] = random.integers(len(self.data.entities), size=len(draws))
+        is_false = ~rows_in(draws, np.concatenate(self.data.splits[:2]))
+        usable = np.flatnonzero(is_false & (self.rules is None or self.rules.allows(draws)))
+        return draws[usable[np.unique(usable // _DRAWS, return_index=True)[1]]]
 
     def ranks(
         self, predictor: TriplePredictor, split: HeldOut, part: Part, triples: np.ndarray, processes: Processes = ALONE

@@ -14,9 +14,11 @@ from kgzoo.evaluation import clicks
 from kgzoo.evaluation.base import ALONE, Evaluation, HeldOut, Processes
 from kgzoo.evaluation.lists import half_interval, top_k_metrics
 from kgzoo.nn.sampling import NegativeSampler
-from kgzoo.predictors.base import ItemPredictor
+from kgzoo.predictors.base import ItemPredictor, Visits
+from kgzoo.predictors.calibration import Calibration
 from kgzoo.predictors.ranking import require_finite
-from kgzoo.queries.recommend import for_history, for_users, has_history
+from kgzoo.queries.lists import for_users, for_visits, has_history
+from kgzoo.queries.rules import Rules
 
 _SAMPLE = 4096
 _ACTIVITY_GROUPS = 4
@@ -111,7 +113,15 @@ class RecommendationEvaluator:
             "unseen_rows": int((~seen).sum()),
         }
         main = next(name for name in (self.settings.monitored, f"ndcg@{self.settings.cutoffs[-1]}") if name in by_user)
-        return Evaluation(figures, lambda: self._by_activity(by_user, users), (main, by_user[main]))
+        return Evaluation(
+            figures, lambda: self._by_activity(by_user, users), {main: by_user[main]} | by_user, users[:, None]
+        )
+
+    def calibration(self, predictor: ItemPredictor) -> Calibration | None:
+        rows, labels = self._click_rows("valid")
+        is_scored = self._is_seen(rows) & (has_history(self.data, rows[:, 0]) | predictor.serves_everyone)
+        sample = np.random.default_rng(0).permutation(np.flatnonzero(is_scored))[:_SAMPLE]
+        return Calibration.fit(predictor.score_pairs(*rows[sample].T.copy()), labels[sample]) if len(sample) else None
 
     def chosen_f1_threshold(self, predictor: ItemPredictor, processes: Processes = ALONE) -> float:
         """The score from which a row counts as a click."""
@@ -142,10 +152,10 @@ class RecommendationEvaluator:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The items that each user would be served, padded with -1, and whether each is in `split`."""
         k, (earlier, wanted) = min(max(self.settings.cutoffs), len(self.data.items)), self._answers_of(split)
-        masked = None if self.data.repeats else earlier
+        rules = Rules([] if self.data.repeats else [earlier])
 
         def lists(users: np.ndarray) -> np.ndarray:
-            ranked, items = for_users(predictor, self.data, users, k, masked), np.full((len(users), k), -1)
+            ranked, items = for_users(predictor, self.data, users, k, rules), np.full((len(users), k), -1)
             items[ranked.queries, ranked.ranks - 1] = ranked.answers
             return items
 
@@ -153,9 +163,10 @@ class RecommendationEvaluator:
         by_history = ~has_history(self.data, users) & np.isin(users, earlier.keys) & predictor.takes_histories
         items = np.full((len(users), k), -1)
         items[~by_history] = processes.map(lists, users[~by_history])
-        for row in np.flatnonzero(by_history):
-            ranked = for_history(predictor, earlier.lookup(users[row, None])[1], k, exclude_known=not self.data.repeats)
-            items[row, ranked.ranks - 1] = ranked.answers
+        if len(rows := np.flatnonzero(by_history)):
+            visits = Visits(users[rows], np.unique(np.column_stack(earlier.lookup(users[rows])), axis=0))
+            ranked = for_visits(predictor, self.data, visits, k, rules)
+            items[rows[ranked.queries], ranked.ranks - 1] = ranked.answers
         pairs = users[:, None] * len(self.data.items) + items
         return items, (wanted[np.searchsorted(wanted, pairs)] == pairs) & (items >= 0)
 
@@ -182,14 +193,18 @@ class RecommendationEvaluator:
 
     def _click_scores(self, predictor: ItemPredictor, split: HeldOut, processes: Processes) -> tuple[np.ndarray, ...]:
         """Scores and labels of the positives and negatives. A row with an unseen id counts as wrong."""
-        if split not in self._negatives:
-            self._negatives[split] = self._click_negatives(split)
-        rows = np.concatenate([getattr(self.data.splits, split), self._negatives[split]])
-        labels, seen = np.arange(len(rows)) < len(rows) - len(self._negatives[split]), self._is_seen(rows)
+        rows, labels = self._click_rows(split)
+        seen = self._is_seen(rows)
         scores = np.where(labels, -np.inf, np.inf)
         scores[seen] = processes.map(lambda pairs: predictor.score_pairs(*pairs.T.copy()), rows.compress(seen, 0))
         require_finite(scores[seen])
         return scores, labels
+
+    def _click_rows(self, split: HeldOut) -> tuple[np.ndarray, np.ndarray]:
+        if split not in self._negatives:
+            self._negatives[split] = self._click_negatives(split)
+        rows = np.concatenate([getattr(self.data.splits, split), self._negatives[split]])
+        return rows, np.arange(len(rows)) < len(rows) - len(self._negatives[split])
 
     def _click_negatives(self, split: HeldOut) -> np.ndarray:
         """The split's rows labelled 0, or else one fixed draw a positive among the items the user never chose."""

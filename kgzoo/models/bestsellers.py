@@ -1,7 +1,7 @@
 """Baseline: the items that the most users have chosen lately."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -9,6 +9,7 @@ from kgzoo.checks import require_positive
 from kgzoo.nn.networks import InteractionGraph
 from kgzoo.predictors.counts import PopularityPredictor
 from kgzoo.training.closed_form import HALVE_OR_DOUBLE, ClosedForm, Step
+from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Network
 
 
@@ -20,6 +21,8 @@ class Bestsellers(ClosedForm):
     """
 
     reads_log = True
+
+    search_space: ClassVar[SearchSpace] = {"half_life": Range(0.5, 365.0)}
 
     def __init__(self, half_life: float | None = None, **kwargs: Any) -> None:
         super().__init__({"half_life": half_life}, **kwargs)

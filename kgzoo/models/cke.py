@@ -1,6 +1,6 @@
 """Baseline: matrix factorisation joined with TransR."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -9,6 +9,7 @@ from kgzoo.checks import require_positive
 from kgzoo.models.mf import MF, MFNetwork
 from kgzoo.nn.networks import InteractionGraph, Query, Table, Vectors, by_id
 from kgzoo.nn.transr import TransR
+from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Losses
 
 
@@ -42,6 +43,8 @@ class CKE(MF):
     """
 
     min_triples = 0
+
+    search_space: ClassVar[SearchSpace] = MF.search_space | {"transr_weight": Range(0.03, 3.0)}
 
     def __init__(self, transr_weight: float = 1.0, transr_batch_size: int = 4096, **kwargs: Any) -> None:
         super().__init__(**kwargs)

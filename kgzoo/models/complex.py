@@ -1,9 +1,10 @@
 """Baseline: a trilinear product of complex vectors."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from kgzoo.nn.complex import ComplExScorer
 from kgzoo.training.link_predictor import LinkPredictor
+from kgzoo.training.search_space import Range, SearchSpace
 
 
 class ComplEx(LinkPredictor):
@@ -17,6 +18,11 @@ class ComplEx(LinkPredictor):
         weight_decay: AdamW's decoupled weight decay of the entity embeddings.
         relation_lr: The learning rate of the relation embeddings, as a multiple of `lr`.
     """
+
+    search_space: ClassVar[SearchSpace] = LinkPredictor.search_space | {
+        "weight_decay": (0.0, 0.03),
+        "n3": Range(0.002, 0.2),
+    }
 
     def __init__(
         self,

@@ -1,11 +1,12 @@
 """Baseline: a product of three real vectors."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor
 
 from kgzoo.nn import DotProductScorer, Part
 from kgzoo.training.link_predictor import LinkPredictor
+from kgzoo.training.search_space import Range, SearchSpace
 
 
 class DistMultScorer(DotProductScorer):
@@ -24,6 +25,11 @@ class DistMult(LinkPredictor):
         weight_decay: AdamW's decoupled weight decay of the entity embeddings.
         relation_lr: The learning rate of the relation embeddings, as a multiple of `lr`.
     """
+
+    search_space: ClassVar[SearchSpace] = LinkPredictor.search_space | {
+        "weight_decay": (0.0, 0.03),
+        "n3": Range(0.002, 0.2),
+    }
 
     def __init__(
         self, width: int = 256, n3: float = 0.02, weight_decay: float = 0.0, relation_lr: float = 1.0, **kwargs: Any

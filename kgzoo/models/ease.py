@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -13,6 +13,7 @@ from kgzoo.nn.networks import InteractionGraph, Query, Scores
 from kgzoo.ops import Adjacency, aggregate, autoencoder
 from kgzoo.predictors.pairs import PairPredictor
 from kgzoo.training.closed_form import HALVE_OR_DOUBLE, ClosedForm, Step
+from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Network
 
 
@@ -30,6 +31,8 @@ class EASE(ClosedForm):
     """
 
     weights: Tensor
+
+    search_space: ClassVar[SearchSpace] = {"penalty": Range(10.0, 20_000.0)}
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """Baseline for repeats: what the user has chosen most often, and then the bestsellers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -10,6 +10,7 @@ from kgzoo.nn.networks import InteractionGraph
 from kgzoo.ops.adjacency import Adjacency
 from kgzoo.predictors.neighbours import NeighbourPredictor
 from kgzoo.training.closed_form import HALVE_OR_DOUBLE, ClosedForm, Step
+from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Network
 
 _TIES = 0.01
@@ -23,6 +24,8 @@ class Favourites(ClosedForm):
     """
 
     reads_log = True
+
+    search_space: ClassVar[SearchSpace] = {"half_life": Range(3.0, 1500.0)}
 
     def __init__(self, half_life: float | None = None, **kwargs: Any) -> None:
         super().__init__({"half_life": half_life}, **kwargs)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from kgzoo.nn.networks.kbgat import KBGATNetwork
 from kgzoo.training.link import LinkRanking
 from kgzoo.training.link_predictor import LinkPredictor
 from kgzoo.training.model import attention_arrays
+from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Stage
 
 Decoder = Literal["convkb", "complex", "transe"]
@@ -60,6 +61,13 @@ class KBGAT(LinkPredictor):
         encoder_epochs: Steps of a stage that trains the encoder alone, with the hinge loss on all triples at once. The
             last stage then trains the decoder on the encoder's output, which it tunes further as a table.
     """
+
+    search_space: ClassVar[SearchSpace] = LinkPredictor.search_space | {
+        "width": (128, 192, 256),
+        "sharpness": Range(8.0, 28.0),
+        "encoder_lr": Range(0.003, 0.3),
+        "dropout": (0.0, 0.1, 0.2),
+    }
 
     def __init__(
         self,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from torch import Tensor
@@ -16,6 +16,7 @@ from kgzoo.nn.networks.kgat import Attention, KGATNetwork
 from kgzoo.ops.ridge import ridge_predictions
 from kgzoo.training.model import attention_arrays
 from kgzoo.training.recommenders import VectorRecommender
+from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Losses, Stage
 
 Graph = Literal["collaborative", "interactions", "kg"]
@@ -47,6 +48,12 @@ class KGAT(VectorRecommender):
         warm_start_epochs: Epochs of matrix factorisation before KGAT.
         warm_start_lr: Their learning rate.
     """
+
+    search_space: ClassVar[SearchSpace] = VectorRecommender.search_space | {
+        "dim": (32, 64, 128),
+        "layer_decay": Range(0.25, 1.0),
+        "layer_lr": Range(0.03, 0.5),
+    }
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """Convolution over the items' graph, weighted for each user."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from kgzoo.checks import require_choice, require_positive
 from kgzoo.nn.kgcn_conv import Aggregator
@@ -9,6 +9,7 @@ from kgzoo.nn.networks import InteractionGraph
 from kgzoo.nn.networks.kgcn import Encoded, KGCNNetwork
 from kgzoo.predictors.base import SCORES_AT_ONCE
 from kgzoo.training.recommenders import PairRecommender
+from kgzoo.training.search_space import Range, SearchSpace
 
 Penalised = Literal["batch", "all"]
 # The kernel's loops run over users, so it needs many of them however many items there are.
@@ -31,6 +32,12 @@ class KGCN(PairRecommender):
         penalise: Whether `l2` weighs the vectors that a `batch` uses, or `all` parameters as in the paper.
         init_std: The standard deviation of the embeddings at the start.
     """
+
+    search_space: ClassVar[SearchSpace] = PairRecommender.search_space | {
+        "dim": (32, 64, 128),
+        "temperature": Range(0.1, 0.6),
+        "layer_lr": Range(0.03, 0.5),
+    }
 
     def __init__(
         self,

@@ -1,6 +1,6 @@
 """KGCN with label smoothness."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from kgzoo.nn.networks import InteractionGraph
 from kgzoo.nn.user_hops import propagate_labels
 from kgzoo.ops.adjacency import Adjacency, distinct
 from kgzoo.training.ranking import TrainingRows
+from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Losses
 
 # A walk that meets only zeros would make the logarithm infinite.
@@ -29,6 +30,8 @@ class KGNNLS(KGCN):
         label_neighbours: In each step an entity reads this many sampled edges. With `null` it reads all.
         label_rows: The most rows of a batch whose labels are propagated.
     """
+
+    search_space: ClassVar[SearchSpace] = KGCN.search_space | {"smoothness": Range(0.05, 2.0)}
 
     def __init__(
         self,

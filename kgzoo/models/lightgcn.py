@@ -1,6 +1,6 @@
 """Baseline: embeddings smoothed over the interactions."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from kgzoo.models.mf import MF, MFNetwork
 from kgzoo.nn.edge_weights import degree_weights
 from kgzoo.nn.networks import InteractionGraph, Query, Vectors
 from kgzoo.ops import Adjacency, aggregate
+from kgzoo.training.search_space import SearchSpace
 
 
 class LightGCNNetwork(MFNetwork):
@@ -35,6 +36,8 @@ class LightGCN(MF):
     Args:
         hops: Number of layers.
     """
+
+    search_space: ClassVar[SearchSpace] = MF.search_space | {"hops": (1, 2, 3, 4)}
 
     def __init__(self, hops: int = 3, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -1,12 +1,13 @@
 """Baseline: matrix factorisation."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import nn
 
 from kgzoo.checks import require_positive
 from kgzoo.nn.networks import InteractionGraph, Query, Table, Vectors
 from kgzoo.training.recommenders import VectorRecommender
+from kgzoo.training.search_space import SearchSpace
 
 
 class MFNetwork(nn.Module):
@@ -26,6 +27,8 @@ class MF(VectorRecommender):
     """
 
     min_triples: int | None = None
+
+    search_space: ClassVar[SearchSpace] = VectorRecommender.search_space | {"dim": (32, 64, 128, 256)}
 
     def __init__(self, dim: int = 64, **kwargs: Any) -> None:
         super().__init__(**kwargs)

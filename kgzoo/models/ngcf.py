@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,7 @@ from kgzoo.models.mf import MF, MFNetwork
 from kgzoo.nn.networks import InteractionGraph, Query, Vectors
 from kgzoo.ops import aggregate, dropout
 from kgzoo.ops.unit_rows import unit_rows
+from kgzoo.training.search_space import Range, SearchSpace
 
 
 class NGCFNetwork(MFNetwork):
@@ -41,6 +42,8 @@ class NGCF(MF):
         dropout: Share of each layer's output to drop.
         layer_lr: The learning rate of the layers, as a share of `lr`.
     """
+
+    search_space: ClassVar[SearchSpace] = MF.search_space | {"dropout": (0.0, 0.1, 0.3), "layer_lr": Range(0.03, 0.5)}
 
     def __init__(
         self, layers: Sequence[int] = (64, 64), dropout: float = 0.1, layer_lr: float = 0.15, **kwargs: Any

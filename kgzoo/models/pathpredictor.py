@@ -1,7 +1,7 @@
 """The default for triples: the paths out of each query, blended with embeddings. It answers for new entities."""
 
 from dataclasses import asdict, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -21,6 +21,7 @@ from kgzoo.training.link import LinkRanking
 from kgzoo.training.link_model import LinkModel
 from kgzoo.training.path_settings import PathSettings, embedding_settings, pair_hiding, usual_layers, usual_nodes
 from kgzoo.training.paths import PathRanking
+from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Network, Stage
 
 _EDGES_A_QUERY = 49_152
@@ -45,9 +46,16 @@ class PathPredictor(LinkModel):
         embedding_training: Any of ComplEx's settings for training, such as {"epochs": 40, "n3": 0.05}.
     """
 
-    answers_new_entities = True
+    answers_new_entities = updates_without_training = True
     choices: Tensor
     """The three fields of `Blend`, and the share of hidden pairs. They are saved with the weights."""
+
+    search_space: ClassVar[SearchSpace] = {
+        "lr": Range(0.002, 0.012),
+        "layers": (3, 4, 5, 6),
+        "width": (32, 64),
+        "edge_dropout": (0.0, 0.1, 0.2, 0.4),
+    }
 
     def __init__(
         self,

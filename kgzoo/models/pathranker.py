@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from torch import Tensor
@@ -21,6 +21,7 @@ from kgzoo.training.fold_graphs import FoldGraphs, ItemVectors
 from kgzoo.training.folds import Fold, Hiding, folds, usual_hiding
 from kgzoo.training.path_ranking import FoldRanking, RankerSettings
 from kgzoo.training.recommenders import Recommender
+from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Network, Stage
 from kgzoo.training.vector_stages import VectorStages
 
@@ -50,7 +51,15 @@ class PathRanker(Recommender):
             validation little.
     """
 
-    reads_log = True
+    reads_log = updates_without_training = True
+
+    search_space: ClassVar[SearchSpace] = {
+        "lr": Range(0.003, 0.02),
+        "weight_decay": Range(0.05, 2.0),
+        "candidates": (128, 192, 256, 384),
+        "width": (16, 32, 64),
+        "vector_epochs": (0, 10, 20, 30),
+    }
 
     def __init__(
         self,

@@ -1,7 +1,7 @@
 """A user's preferences spread from their items along the graph."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +15,7 @@ from kgzoo.nn.transr import TransR
 from kgzoo.ops.adjacency import Adjacency, distinct
 from kgzoo.ops.softmax import EXCLUDED
 from kgzoo.training.recommenders import PairRecommender
+from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Losses, Stage
 
 
@@ -106,6 +107,12 @@ class RippleNet(PairRecommender):
     """
 
     min_triples = 2
+
+    search_space: ClassVar[SearchSpace] = PairRecommender.search_space | {
+        "dim": (16, 32, 64),
+        "memories": (16, 32, 64),
+        "triple_weight": Range(0.001, 0.1),
+    }
 
     def __init__(
         self, dim: int = 32, hops: int = 2, memories: int = 32, triple_weight: float = 0.01, **kwargs: Any

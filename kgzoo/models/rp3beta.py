@@ -1,7 +1,7 @@
 """Baseline: a walk of three steps from the user, which gives less to popular items."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -11,6 +11,7 @@ from kgzoo.ops.adjacency import Adjacency
 from kgzoo.ops.walks import Links, strongest
 from kgzoo.predictors.neighbours import NeighbourPredictor
 from kgzoo.training.closed_form import ClosedForm, Step
+from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Network
 
 
@@ -24,6 +25,12 @@ class RP3beta(ClosedForm):
         beta: β. By default validation chooses it, from 0.3 in steps of 0.15.
         neighbours: Each item keeps this many of its weights.
     """
+
+    search_space: ClassVar[SearchSpace] = {
+        "alpha": Range(0.2, 1.5),
+        "beta": Range(0.02, 0.9),
+        "neighbours": (50, 100, 200, 500, 1000),
+    }
 
     def __init__(
         self, alpha: float | None = None, beta: float | None = None, neighbours: int = 500, **kwargs: Any

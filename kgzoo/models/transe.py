@@ -1,10 +1,11 @@
 """Baseline: a relation is a translation."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from kgzoo.checks import require_positive
 from kgzoo.nn.convkb import TransEScorer
 from kgzoo.training.link_predictor import LinkPredictor
+from kgzoo.training.search_space import Range, SearchSpace
 
 
 class TransE(LinkPredictor):
@@ -14,6 +15,8 @@ class TransE(LinkPredictor):
         width: Width of the embeddings.
         sharpness: Entity vectors have the length sharpness / √width, so this is an inverse temperature.
     """
+
+    search_space: ClassVar[SearchSpace] = LinkPredictor.search_space | {"sharpness": Range(8.0, 32.0)}
 
     def __init__(self, width: int = 128, sharpness: float = 16.0, **kwargs: Any) -> None:
         super().__init__(width, **kwargs)

@@ -38,6 +38,11 @@ class Branches(Movable):
         """The three broadcast."""
         return _search(self._edge_keys, self._edge_key(sources, relations, targets))[1]
 
+    def locate(self, sources: Tensor, relations: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The branch and the position among `edges` of edges that the graph has."""
+        edges = _search(self._edge_keys, self._edge_key(sources, relations, targets))[0]
+        return _search(self._keys, sources * self.num_relations + relations)[0], edges
+
     def counts(self, nodes: Tensor, relations: Tensor) -> Tensor:
         """How many edges leave each node under its relation. The two broadcast."""
         branches, found = _search(self._keys, nodes * self.num_relations + relations)

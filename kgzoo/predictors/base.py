@@ -1,7 +1,7 @@
 """What every predictor offers. It never changes once it is made, takes batches of indices, and is safe in threads."""
 
-from collections.abc import Iterator
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,8 @@ PARTS: tuple[Part, ...] = ("head", "relation", "tail")
 Side = Literal["head", "tail"]
 SIDES: tuple[Side, Side] = ("head", "tail")
 SCORES_AT_ONCE = 2**22
+NOBODY = 2**31
+"""An index past the end of any vocabulary."""
 
 
 def to_numpy(values: Array) -> np.ndarray:
@@ -19,6 +21,27 @@ def to_numpy(values: Array) -> np.ndarray:
     if isinstance(values, np.ndarray):
         return values
     return (values.float() if values.is_floating_point() else values).contiguous().numpy(force=True)
+
+
+class Visits(NamedTuple):
+    """Users as they are just now, numbered by their position.
+
+    Attributes:
+        users: The index of each among the known users, or one past their end.
+        added: (position, item) rows of what they have just chosen. The positions rise, and each one's items are
+            distinct, with the latest last.
+        facts: (position, relation, value) rows of further attributes.
+    """
+
+    users: np.ndarray
+    added: np.ndarray
+    facts: np.ndarray = np.zeros((0, 3), np.int64)
+
+    @classmethod
+    def of_history(cls, items: Array) -> "Visits":
+        """One new user."""
+        items = np.array(items.tolist() if hasattr(items, "tolist") else items, np.int64)
+        return cls(np.array([NOBODY]), np.column_stack([np.zeros_like(items), items]))
 
 
 class Predictor:
@@ -39,7 +62,7 @@ class ItemPredictor(Predictor):
 
     takes_histories = False
     serves_everyone = False
-    """Whether it scores a user with no history, or an index past the last user, and has `for_visitor` and `knows`."""
+    """Whether it scores a user with no history, or an index past the last user, and has `for_visits` and `knows`."""
     reads_attributes = False
 
     def __init__(self, num_items: int) -> None:
@@ -53,9 +76,14 @@ class ItemPredictor(Predictor):
         """A new [1, items] array, for a new user who has interacted with `items`. Only with `takes_histories`."""
         raise NotImplementedError
 
-    def for_visitor(self, items: np.ndarray, facts: np.ndarray | None = None) -> "ItemPredictor":
-        """A predictor whose user 0 has this history and these (relation, value) rows."""
+    def for_visits(self, visits: Visits) -> "ItemPredictor":
+        """A predictor whose users are these."""
         raise NotImplementedError
+
+    def score_similar(self, items: np.ndarray) -> Array:
+        """A new [given items, items] array, above 0 for those that are alike. It serves models without vectors."""
+        scores = np.concatenate([to_numpy(self.score_history(items[n : n + 1])) for n in range(len(items))])
+        return scores - scores.mean(1, keepdims=True)
 
     def knows(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whether it reads a history for each user, and whether it reads attributes."""
@@ -78,19 +106,19 @@ class ItemPredictor(Predictor):
 
     def score_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """The score of each (user, item) pair. A subclass that can do without scoring all items overrides this."""
-        distinct, rows = np.unique(users, return_inverse=True)
-        scores = np.empty(len(users), np.float32)
-        for start in range(0, len(distinct), self.users_at_once):
-            inside = (rows >= start) & (rows < start + self.users_at_once)
-            block = self.score_items(distinct[start : start + self.users_at_once])
-            scores[inside] = to_numpy(block[rows[inside] - start, items[inside]])
-        return scores
+        return _scores_at(self.score_items, users, items, self.users_at_once)
+
+    def score_unseen_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """`score_pairs`, with each item taken out of its user's history if the model can do that."""
+        return self.score_pairs(users, items)
 
 
 class TriplePredictor(Predictor):
     """A link predictor's scores. A subclass gives `score`."""
 
     device: Any = "cpu"
+    hides_own_edge = False
+    """Whether `score_answers` scores a triple of the graph as if the graph lacked it."""
 
     def score(self, part: Part, first: Array, second: Array) -> Array:
         """A new [queries, candidates] array for the missing `part`. The other two come in the triple's order."""
@@ -103,15 +131,31 @@ class TriplePredictor(Predictor):
         """
         return None
 
+    def score_answers(self, side: Side, triples: np.ndarray) -> np.ndarray:
+        """Each triple's score as the answer for one side. A subclass that can do without scoring all overrides this."""
+        first, second = np.delete(triples, PARTS.index(side), 1).T
+        stride = int(second.max(initial=0)) + 1
+        return _scores_at(
+            lambda keys: self.score(side, *np.divmod(keys, stride)),
+            first * stride + second,
+            triples[:, PARTS.index(side)],
+        )
+
     def score_triples(self, triples: np.ndarray) -> np.ndarray:
         """The mean of each triple's score as a tail and as a head."""
-        scores = np.zeros(len(triples), np.float32)
-        for part, query, answers in (("tail", triples[:, :2], triples[:, 2]), ("head", triples[:, 1:], triples[:, 0])):
-            distinct, rows = np.unique(query, axis=0, return_inverse=True)
-            order, start, at_once = np.argsort(rows, kind="stable"), 0, 1
-            while start < len(distinct):
-                block = self.score(part, *distinct[start : start + at_once].T.copy())  # type: ignore[arg-type]
-                inside = order[slice(*np.searchsorted(rows, [start, start + at_once], sorter=order))]
-                scores[inside] += to_numpy(block[rows[inside] - start, answers[inside]]) / 2
-                start, at_once = start + at_once, max(16, SCORES_AT_ONCE // block.shape[1])
-        return scores
+        return (self.score_answers("tail", triples) + self.score_answers("head", triples)) / 2
+
+
+def _scores_at(
+    score: Callable[[np.ndarray], Array], queries: np.ndarray, answers: np.ndarray, at_once: int | None = None
+) -> np.ndarray:
+    """Each answer's entry in its query's row of scores. Without `at_once`, a first row shows how many fit."""
+    distinct, rows = np.unique(queries, return_inverse=True)
+    order, scores = np.argsort(rows, kind="stable"), np.empty(len(queries), np.float32)
+    start, step = 0, at_once or 1
+    while start < len(distinct):
+        block = score(distinct[start : start + step])
+        inside = order[slice(*np.searchsorted(rows, [start, start + step], sorter=order))]
+        scores[inside] = to_numpy(block[rows[inside] - start, answers[inside]])
+        start, step = start + step, at_once or max(1, SCORES_AT_ONCE // block.shape[1])
+    return scores

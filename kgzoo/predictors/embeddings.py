@@ -10,8 +10,9 @@ from kgzoo.nn.complex import ComplExScorer
 from kgzoo.nn.convkb import ConvKB, TransEScorer
 from kgzoo.nn.triple_scorer import TripleScorer
 from kgzoo.ops.convkb_rank import Candidates
-from kgzoo.predictors.base import Array, Part, TriplePredictor
+from kgzoo.predictors.base import Array, Part, Side, TriplePredictor, to_numpy
 
+_TRIPLES_AT_ONCE = 2048
 # The scorers that can be loaded without their model, and the weights of each.
 _SAVED = {ComplExScorer: (), ConvKB: ("filters", "weight"), TransEScorer: ("filters", "weight")}
 
@@ -51,6 +52,22 @@ class EmbeddingPredictor(TriplePredictor):
         if len(self.inverse_relations):
             return self.scorer.score_all("tail", self.entities[second], self.inverse_relations[first], self._entities)
         return self.scorer.score_all(part, self.relations[first], self.entities[second], self._entities)
+
+    @torch.no_grad()
+    def score_answers(self, side: Side, triples: np.ndarray) -> np.ndarray:
+        scores = [self.entities[:0, 0]]
+        part: Side
+        for rows in torch.as_tensor(triples, device=self.device).split(_TRIPLES_AT_ONCE) if len(triples) else ():
+            heads, relations, tails = rows.T
+            if side == "tail":
+                part, query = side, (self.entities[heads], self.relations[relations])
+            elif len(self.inverse_relations):
+                part, query = "tail", (self.entities[tails], self.inverse_relations[relations])
+            else:
+                part, query = side, (self.relations[relations], self.entities[tails])
+            answers = (tails if side == "tail" else heads)[:, None].contiguous()
+            scores.append(self.scorer.score_chosen(part, *query, self.entities, answers)[:, 0])
+        return to_numpy(torch.cat(scores))
 
     @torch.no_grad()
     def score_tails(self, anchors: Tensor, relations: Tensor, chosen: Tensor | None = None) -> Tensor:

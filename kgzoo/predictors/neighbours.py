@@ -41,6 +41,9 @@ class NeighbourPredictor(ItemPredictor):
         rows = Adjacency(items.new_tensor([0, len(items)]), items, self.num_items)
         return self._score_all(rows.weighted(self.weights.new_ones(len(items))))
 
+    def score_similar(self, items: np.ndarray) -> np.ndarray:
+        return self._matrix[items].toarray()
+
     def leaders(self, users: Array) -> tuple[Tensor, Tensor]:
         best = strongest(self._rows(users), self.links, _LEADERS, self.weights)
         return best.padded(best.sources, _LEADERS, 0), best.padded(best.weight, _LEADERS, -torch.inf)

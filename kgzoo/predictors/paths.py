@@ -12,10 +12,10 @@ from torch.nn.functional import pad
 
 from kgzoo.nn.frontier import Budget, Hop
 from kgzoo.nn.networks import Graph
-from kgzoo.nn.networks.path_scores import PathScores
+from kgzoo.nn.networks.path_scores import PathScores, Scored
 from kgzoo.nn.networks.paths import ANY_RELATION, PathNetwork, PathQuery
 from kgzoo.ops.frontier import positions
-from kgzoo.predictors.base import Array, Part, TriplePredictor
+from kgzoo.predictors.base import SCORES_AT_ONCE, Array, Part, Side, TriplePredictor, to_numpy
 from kgzoo.predictors.blending import Blend, LogShares, log_shares
 from kgzoo.predictors.embeddings import EmbeddingPredictor
 
@@ -38,6 +38,8 @@ class PathTriplePredictor(TriplePredictor):
     Args:
         has_vector: For each entity, whether `embedded` has learned a vector for it.
     """
+
+    hides_own_edge = True
 
     def __init__(
         self,
@@ -91,6 +93,32 @@ class PathTriplePredictor(TriplePredictor):
     def score(self, part: Part, first: Array, second: Array) -> Tensor:
         return next(self.score_blends(part, first, second, [self.blend]))
 
+    def score_answers(self, side: Side, triples: np.ndarray) -> np.ndarray:
+        """The embeddings have memorised a triple that the graph holds, so the paths score it alone."""
+        rows, scores = torch.as_tensor(triples, device=self.device), np.empty(len(triples), np.float32)
+        is_known = to_numpy(self.graph.branches.has_edges(*rows.T))
+        scores[~is_known] = super().score_answers(side, triples[~is_known])
+        known, step = np.flatnonzero(is_known), min(_QUERIES_AT_ONCE, max(1, SCORES_AT_ONCE // self.graph.num_entities))
+        is_loop = triples[known, 0] == triples[known, 2]
+        parts = [*known[is_loop, None], *np.split(known[~is_loop], range(step, int((~is_loop).sum()), step))]
+        for some in filter(len, parts):
+            scores[some] = to_numpy(self._without_own_edges(side, rows[some]))
+        return scores
+
+    @torch.no_grad()
+    def _without_own_edges(self, side: Side, triples: Tensor) -> Tensor:
+        heads, relations, tails = triples.T.contiguous()
+        query, answers = ((heads, relations), tails) if side == "tail" else ((relations, tails), heads)
+        anchors, relations = self._query(side, *query)
+        reached = None if heads[0] == tails[0] else self._paths.without_own_edges(anchors, relations, answers)
+        if reached is None:
+            alone = type(self)(self.network, self.graph, Blend())
+            each = [alone.without(row).score_answers(side, row) for row in to_numpy(triples)[:, None]]
+            return torch.from_numpy(np.concatenate(each))
+        (scores, is_known), own = self._rows(anchors, relations, reached), (torch.arange(len(answers)), answers)
+        is_known[own] = False
+        return log_shares(scores, is_known)[own]
+
     def score_blends(self, part: Part, first: Array, second: Array, blends: list[Blend]) -> Iterator[Tensor]:
         """`score` under each of these blends, from one pass over the paths."""
         first, second = self._query(part, first, second)
@@ -141,11 +169,8 @@ class PathTriplePredictor(TriplePredictor):
 
     @torch.no_grad()
     def _entities(self, blends: list[Blend], anchors: Tensor, relations: Tensor) -> LogShares:
-        reached, (distinct, rows) = self._paths(anchors, relations), relations.unique(return_inverse=True)
-        scores = self._paths.priors(distinct).index_select(0, rows)
-        scores[reached.batch, reached.nodes] = reached.scores
-        is_known, is_listed = torch.zeros(2, *scores.shape, dtype=torch.bool, device=self.device)
-        is_known[self.graph.branches.targets_of(anchors, relations)] = True
+        scores, is_known = self._rows(anchors, relations, reached := self._paths(anchors, relations))
+        is_listed = torch.zeros_like(is_known)
         shares = LogShares(log_shares(scores, is_known), is_known, is_listed)
         if self.embedded is None or self.has_vector is None or all(blend.entities == 1 for blend in blends):
             return shares
@@ -154,6 +179,15 @@ class PathTriplePredictor(TriplePredictor):
             is_listed[reached.batch, reached.nodes] = True
         has_vector = None if self.has_vector.all() else self.has_vector & self.has_vector[anchors, None]
         return shares.with_embeddings(self.embedded.score_tails(anchors, relations), has_vector)
+
+    def _rows(self, anchors: Tensor, relations: Tensor, reached: Scored) -> tuple[Tensor, Tensor]:
+        """The paths' scores of all entities, and whether the graph holds each as an answer."""
+        distinct, rows = relations.unique(return_inverse=True)
+        scores = self._paths.priors(distinct).index_select(0, rows)
+        scores[reached.batch, reached.nodes] = reached.scores
+        is_known = torch.zeros_like(scores, dtype=torch.bool)
+        is_known[self.graph.branches.targets_of(anchors, relations)] = True
+        return scores, is_known
 
     @torch.no_grad()
     def _relations(self, heads: Tensor, tails: Tensor) -> LogShares:

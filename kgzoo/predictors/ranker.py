@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from kgzoo.nn.ranker.graph import RankerGraph
+from kgzoo.nn.ranker.graph import CATEGORIES, LEVELS, RankerGraph
 from kgzoo.nn.ranker.histories import Histories
 from kgzoo.nn.ranker.network import RankerNetwork, Walk
 from kgzoo.nn.ranker.queries import Users
@@ -18,11 +18,12 @@ from kgzoo.ops.adjacency import Adjacency, offsets
 from kgzoo.ops.chunks import chunk_size
 from kgzoo.ops.frontier import positions
 from kgzoo.ops.walks import paths_between
-from kgzoo.predictors.base import Array, ItemPredictor, to_numpy
+from kgzoo.predictors.base import Array, ItemPredictor, Visits, to_numpy
 from kgzoo.predictors.reasons import Reason, reasons_for
 
 _USERS_AT_ONCE = 512
 _GRAPH = "graph."
+_COSINE_WEIGHT = 0.01
 
 
 class PathItemPredictor(ItemPredictor):
@@ -40,7 +41,6 @@ class PathItemPredictor(ItemPredictor):
         self.network, self.graph = network, graph
         self.users_at_once = _USERS_AT_ONCE * (1 if graph.device.type == "cpu" else 4)
         self.reads_attributes, self.num_relations = "user" in network.paths, len(network.link_relations.weight) // 2
-        self._visitor: Users | None = None
         with torch.no_grad():
             self._fixed = network.fixed(graph)
 
@@ -61,30 +61,30 @@ class PathItemPredictor(ItemPredictor):
         graph = {_GRAPH + name: part for name, part in self.graph.tensors().items()}
         return {"about": np.frombuffer(text.encode(), np.uint8), **self.network.state_dict(), **graph}
 
-    def for_visitor(self, items: np.ndarray, facts: np.ndarray | None = None) -> Self:
-        """The items count as chosen just now, in their order."""
-        graph, twin = self.graph, copy.copy(self)
-        own, known = self._tensor(items), graph.histories
-        marks = graph.typical_marks.expand(len(own), -1)
-        history = Histories(own.new_tensor([0, len(own)]), own, known.ages.new_zeros(len(own), 2), marks)
-        rows = own.new_zeros(0, 3) if facts is None else torch.nn.functional.pad(self._tensor(facts).flip(1), (1, 0))
-        twin._visitor = Users.described(graph, history, rows, self.network.is_dated)
-        return twin
+    def for_visits(self, visits: Visits) -> Self:
+        graph, (owners, items) = self.graph, self._tensor(visits.added).T
+        histories = graph.histories.select(self._rows(visits.users)).adding(owners, items, graph.typical_marks)
+        return self._for_users(visits.users, histories, self._tensor(visits.facts))
 
-    def without(self, user: int, item: int) -> Self:
-        """A predictor for this one user, whose history lacks the item unless it may be chosen again."""
-        if self.graph.repeats or not self.has_chosen(user, item):
-            return self
-        graph, twin, users = self.graph, copy.copy(self), self._tensor([user])
-        history, facts = graph.histories.select(users), torch.stack(graph.user_values.out_of(users), 1)
-        twin._visitor = Users.described(graph, history.where(history.items != item), facts, self.network.is_dated)
+    def without(self, users: Array, items: Array) -> Self:
+        """A predictor whose user n is `users[n]` without `items[n]`, unless that may be chosen again."""
+        histories = self.graph.histories.select(self._rows(users))
+        if not self.graph.repeats:
+            histories = histories.where(
+                (histories.items != self._tensor(items)[histories.users]) | ~histories.is_chosen
+            )
+        return self._for_users(users, histories, self._tensor([]).view(0, 3))
+
+    def _for_users(self, users: Array, histories: Histories, facts: Tensor) -> Self:
+        twin = copy.copy(self)
+        twin.graph = self.graph.for_users(self._rows(users), histories, facts)
         return twin
 
     def has_chosen(self, user: int, item: int) -> bool:
-        return item in self.graph.histories.select(self._tensor([user])).positives().items
+        return item in self.graph.histories.select(self._rows([user])).positives().items
 
     def knows(self, users: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        rows, ptr, values = self._tensor(users), self.graph.histories.ptr, self.graph.user_values
+        rows, ptr, values = self._rows(users), self.graph.histories.ptr, self.graph.user_values
         has_values = (values.stops[rows] > values.starts[rows]) & self.reads_attributes
         return to_numpy(ptr[rows + 1] > ptr[rows]), to_numpy(has_values)
 
@@ -106,7 +106,7 @@ class PathItemPredictor(ItemPredictor):
 
     @torch.no_grad()
     def walk(self, users: Array) -> Walk:
-        asked = self._visitor or Users.of(self.graph, self._tensor(users), self.network.is_dated)
+        asked = Users.of(self.graph, self._rows(users), self.network.is_dated)
         return self.network.walk(self.graph, asked, self._fixed)
 
     @torch.no_grad()
@@ -117,7 +117,17 @@ class PathItemPredictor(ItemPredictor):
         return self.score_among(users, np.arange(self.num_items))
 
     def score_history(self, items: Array) -> Tensor:
-        return self.for_visitor(items).score_items([0])
+        return self.for_visits(Visits.of_history(items)).score_items([0])
+
+    @torch.no_grad()
+    def score_similar(self, items: np.ndarray) -> Tensor:
+        """The proposing head's weight on the links from each item. The vectors' cosine orders the other items."""
+        graph, rows = self.graph, self._tensor(items)
+        owners, targets, types = graph.links.out_of(rows)
+        sums = graph.vectors.new_zeros(len(rows), self.num_items)
+        weights = self._fixed.table[0][types, 0] * (types // LEVELS != CATEGORIES.index("against"))
+        sums.index_put_((owners, targets), weights.to(sums.dtype), accumulate=True)
+        return sums.log1p() + _COSINE_WEIGHT * (graph.vectors[rows] @ graph.vectors.T).clamp(min=0)
 
     def score_among(self, users: Array, items: np.ndarray) -> Tensor:
         chosen, blocks = self._tensor(items), []
@@ -133,6 +143,16 @@ class PathItemPredictor(ItemPredictor):
         rows, step = Adjacency(offsets(counts), keys % self.num_items, self.num_items), self.users_at_once
         scores = [self._scores(distinct[n : n + step], rows.rows(n, n + step)) for n in range(0, len(distinct), step)]
         return to_numpy(torch.cat([self._fixed.appeal[:0], *scores])[inverse])
+
+    def score_unseen_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        chosen, scores = self.graph.histories.select(self._rows(np.unique(users))), np.empty(len(users), np.float32)
+        keys = np.unique(users)[to_numpy(chosen.users)] * self.num_items + to_numpy(chosen.items)
+        is_own = np.isin(users * self.num_items + items, keys) & (not self.graph.repeats)
+        scores[~is_own] = self.score_pairs(users[~is_own], items[~is_own])
+        own, step = np.flatnonzero(is_own), self.users_at_once
+        for rows in (own[start : start + step] for start in range(0, len(own), step)):
+            scores[rows] = self.without(users[rows], items[rows]).score_pairs(np.arange(len(rows)), items[rows])
+        return scores
 
     @torch.no_grad()
     def _scores(self, users: Tensor, items: Adjacency) -> Tensor:
@@ -157,6 +177,10 @@ class PathItemPredictor(ItemPredictor):
 
     def _logits(self, walk: Walk, items: Adjacency) -> Tensor:
         return self.network.score(self.graph, walk.users, items, self.network.evidence(self.graph, walk, items))
+
+    def _rows(self, users: Array) -> Tensor:
+        """The graph's last user stands for all those of whom nothing is known."""
+        return self._tensor(users).clamp(max=len(self.graph.histories.ptr) - 2)
 
     def _tensor(self, indices: Array) -> Tensor:
         return torch.as_tensor(indices, dtype=torch.long, device=self.graph.device)

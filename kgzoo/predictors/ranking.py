@@ -107,6 +107,10 @@ def top_k(blocks: Iterable[Array], k: int, masked: Cells = NO_CELLS, allowed: np
         rows, positions, values = _contenders(scores, k)
         found.append((rows, columns[positions], values))
     rows, columns, values = map(np.concatenate, zip(*found, strict=True))
+    return best_cells(rows, columns, values, k)
+
+
+def best_cells(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, k: int) -> Ranked:
     order = np.lexsort((columns, -values, rows))
     ranks = np.arange(1, len(order) + 1) - np.searchsorted(rows[order], rows[order])
     order = order[ranks <= k]

@@ -26,12 +26,12 @@ class Reasons:
 
     def of_pair(self, user: int, item: int, known: np.ndarray, k: int) -> pd.DataFrame:
         """`known` are the items that the user's list leaves out."""
-        predictor = self.predictor.without(user, item)
-        reasons = [reason for reason in predictor.reasons(user, item) if reason.weight > 0]
+        predictor = self.predictor.without([user], [item])
+        reasons = [reason for reason in predictor.reasons(0, item) if reason.weight > 0]
         total, shown = sum(reason.weight for reason in reasons), reasons[:k]
         described = [self._described(reason, user, item) for reason in shown]
         table = paths_table([(reason.weight, steps) for reason, (_, steps) in zip(shown, described, strict=True)])
-        scores = to_numpy(predictor.score_items([user]))[0]
+        scores = to_numpy(predictor.score_items([0]))[0]
         standing = {"score": float(scores[item]), "item_rank": rank_of(scores, item, known)}
         table.insert(2, "share", table["weight"] / (total or 1))
         table.insert(3, "reason", [text for text, _ in described])

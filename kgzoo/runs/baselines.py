@@ -69,11 +69,6 @@ def _solved(baseline: Any, searches: bool) -> Any:
 
 def _results(name: str, evaluation: Evaluation, own: Evaluation) -> dict[str, Any]:
     results = {"name": name, "figures": evaluation.figures, "groups": evaluation.groups()}
-    if own.by_query is not None and evaluation.by_query is not None:
-        (figure, ours), theirs = own.by_query, evaluation.by_query[1]
-        results["lead"] = {
-            "figure": figure,
-            "mean": float((ours - theirs).mean()),
-            "ci95": half_interval(ours - theirs),
-        }
+    lead = own.by_query[figure := next(iter(own.by_query))] - evaluation.by_query[figure]
+    results["lead"] = {"figure": figure, "mean": float(lead.mean()), "ci95": half_interval(lead)}
     return results

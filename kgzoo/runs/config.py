@@ -1,6 +1,7 @@
 """The settings of a fit, parsed by Lightning's CLI from flags, recipes and YAML files."""
 
 import argparse
+import copy
 import pkgutil
 import re
 import secrets
@@ -14,8 +15,9 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 
 from kgzoo import models
-from kgzoo.data.loading import catalogue_entry, task_of
+from kgzoo.data.loading import catalogue_entry, read, task_of
 from kgzoo.data.options import TABLES, DataOptions
+from kgzoo.data.reading import Reading
 from kgzoo.errors import KgzooError, unknown_name
 from kgzoo.flags import joined, paired
 from kgzoo.models import DEFAULT_MODELS, MODELS
@@ -141,6 +143,11 @@ class FitConfig(LightningCLI):
                 settings["data"][name] = str(Path(value).expanduser().absolute())
         return {name: value for name, value in settings.items() if name not in _PER_INVOCATION}
 
+    @property
+    def shareable(self) -> dict[str, Any]:
+        """`saved`, for a file. Whoever repeats the fit from it has not asked to send anything."""
+        return self.saved | ({"wandb": "offline"} if self.config.wandb == "online" else {})
+
     def changes_from(self, earlier: "FitConfig") -> list[str]:
         """The flags that differ from an earlier fit's, but for what only says how to show or send the progress."""
         before, now = _flat(earlier.saved), _flat(self.saved)
@@ -153,6 +160,19 @@ class FitConfig(LightningCLI):
         chosen = self.config.model
         # Not through the parser, which would bury the model's own message about a bad setting.
         return pkgutil.resolve_name(chosen.class_path)(**chosen.get("init_args", {}), **chosen.get("dict_kwargs", {}))
+
+    def read(self, model: Model, source: Any) -> Reading:
+        options = {name: value for name, value in self.config.data.items() if name != "source"}
+        return read(source, task=model.kind, **options)
+
+    def changed(self, settings: dict[str, Any], **flags: Any) -> "FitConfig":
+        """A copy with these settings of the model, and these other flags."""
+        twin = copy.copy(self)
+        vars(twin).pop("saved", None)
+        twin.config, twin.notes = self.config.clone(), []
+        for name, value in ({f"model.init_args.{name}": value for name, value in settings.items()} | flags).items():
+            twin.config[name] = value
+        return twin
 
     def trainer_arguments(self) -> dict[str, Any]:
         """The `--trainer.*` flags, with new objects for those that name a class."""

@@ -19,6 +19,7 @@ FORMAT = 3
 CONFIG, METRICS, REPORT, CHECKPOINT = "config.yaml", "metrics.json", "report.html", "last.ckpt"
 MANIFEST, STARTED, MODEL = "run.json", "started.json", "model"
 WEIGHTS, ATTENTION, DETAILS = "weights.safetensors", "attention.safetensors", "details.json"
+OUTCOMES, SEARCH = "outcomes.safetensors", "search.json"
 _DATA, _USERS = "data.safetensors", "users.arrow"
 _OWN_FILES = (CONFIG, METRICS, REPORT, CHECKPOINT, MANIFEST, STARTED)
 _WANDB_FILES = ("run-*", "offline-run-*", "latest-run", "debug*.log")
@@ -53,6 +54,14 @@ class RunFolder:
     @property
     def is_finished(self) -> bool:
         return (self.path / MANIFEST).exists()
+
+    def or_best_trial(self) -> "RunFolder":
+        """The folder of a search stands for its best run."""
+        if self.is_finished or not (self.path / SEARCH).is_file():
+            return self
+        if not isinstance(best := self.read_json(SEARCH).get("best"), str):
+            raise KgzooError(f"The search in {self.path} has not finished. Run `kgzoo tune --resume {self.path}`.")
+        return RunFolder(self.path / Path(best).name)
 
     def require_unused(self) -> None:
         if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):

@@ -6,19 +6,33 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import torch
 import yaml
 from pytorch_lightning import Trainer
+from safetensors.torch import save as save_tensors
 
-from kgzoo.data import loading, storage
+from kgzoo.data import storage
 from kgzoo.data.dataset import Dataset
 from kgzoo.data.reading import Reading
 from kgzoo.errors import DivergedError, KgzooError
 from kgzoo.evaluation.base import HeldOut
-from kgzoo.files import write_text
+from kgzoo.files import write_bytes, write_text
 from kgzoo.runs.checkpoints import LastCheckpoint, saved_progress
 from kgzoo.runs.classes import class_name
 from kgzoo.runs.config import FitConfig
-from kgzoo.runs.folder import CHECKPOINT, CONFIG, DETAILS, MANIFEST, METRICS, MODEL, REPORT, STARTED, RunFolder
+from kgzoo.runs.folder import (
+    CHECKPOINT,
+    CONFIG,
+    DETAILS,
+    MANIFEST,
+    METRICS,
+    MODEL,
+    OUTCOMES,
+    REPORT,
+    STARTED,
+    RunFolder,
+)
+from kgzoo.runs.outcomes import Outcomes
 from kgzoo.runs.processes import alone_on, first_seed
 from kgzoo.runs.report import Report
 from kgzoo.runs.run import Run
@@ -35,12 +49,18 @@ class Fit:
 
     `source` replaces the config's data source, for data that a config cannot hold. `given` is an instance of the
     config's model. Each fit then starts from a copy of it, and it ends up with the weights that are saved.
+    `reading` is the source, if it has been read already.
     """
 
     def __init__(
-        self, config: FitConfig, say: Callable[[str], None], source: Any = None, given: Model | None = None
+        self,
+        config: FitConfig,
+        say: Callable[[str], None],
+        source: Any = None,
+        given: Model | None = None,
+        reading: Reading | None = None,
     ) -> None:
-        self.given = given
+        self.given, self._reading = given, reading
         self.parsed, self.options, self.settings, self.say = config, config.config, config.saved, say
         self.source = self.options.data.source if source is None else source
         self.model_name = self.settings["model"]["class_path"].rpartition(".")[2]
@@ -86,8 +106,7 @@ class Fit:
 
     def _read(self, model: Model) -> Reading:
         self.reads_log = model.reads_log
-        options = {name: value for name, value in self.options.data.items() if name != "source"}
-        return loading.read(self.source, task=model.kind, **options)
+        return self._reading or self.parsed.read(model, self.source)
 
     def _fixed(self, data: Dataset) -> dict[str, Any]:
         """What must be the same after a resume, and in all processes."""
@@ -122,9 +141,7 @@ class Fit:
             self.folder.tidy()
         else:
             self.folder.claim(fixed)
-        # Whoever repeats the run from this file has not asked to send anything.
-        private = {"wandb": "offline"} if self.options.wandb == "online" else {}
-        write_text(self.folder.path / CONFIG, yaml.safe_dump(self.settings | private, sort_keys=False))
+        write_text(self.folder.path / CONFIG, yaml.safe_dump(self.parsed.shareable, sort_keys=False))
 
     @contextmanager
     def _tracked(self) -> Iterator[None]:
@@ -181,6 +198,8 @@ class Fit:
         results = self.progress["results"]
         figures = results["figures"] | {"fit_seconds": round(self.progress["seconds"], 3)}
         save_model(model, self.folder)
+        if "outcomes" in results:
+            write_bytes(self.folder.model / OUTCOMES, save_tensors(results["outcomes"]))
         self.folder.write_json(f"{MODEL}/{DETAILS}", results["details"])
         self.folder.write_json(METRICS, figures | ({"refit": True} if refit else {}))
         settings = self.settings["model"].get("init_args", {}) | self.settings["model"].get("dict_kwargs", {})
@@ -211,6 +230,14 @@ class Fit:
         evaluations = {split: evaluator.evaluate(model.predictor, split) for split in filled}
         for split, evaluation in evaluations.items():
             figures |= evaluation.prefixed(split)
+        if "valid" in splits:
+            calibration = evaluator.calibration(model.predictor) if "valid" in filled else None
+            details["calibration"] = calibration and list(calibration)
+        if filled:
+            outcomes = Outcomes.of(evaluations[filled[-1]], filled[-1], model.data, first.data)
+            self.progress["results"]["outcomes"] = {
+                name: torch.tensor(each) for name, each in outcomes.arrays().items()
+            }
         if "test" in splits:
             details |= {"tested_later": model is not first} | self.report.held_out_details(model, first, evaluations)
 

@@ -54,7 +54,7 @@ def round_ticks(low: float, high: float, least_step: float = 0.0) -> list[float]
 def _curve(history: list[dict[str, Any]], key: str) -> Curve:
     values = [row[key] for row in history if key in row]
     levels, epochs = round_ticks(min(values), max(values)), len(history)
-    x, y = _scale(0.5, epochs + 0.5, LEFT, RIGHT), _scale(levels[0], levels[-1], BOTTOM, TOP)
+    x, y = scale(0.5, epochs + 0.5, LEFT, RIGHT), scale(levels[0], levels[-1], BOTTOM, TOP)
     stages = [list(rows) for _, rows in groupby(history, lambda row: row["stage"])]
     bands = []
     for rows in stages:
@@ -69,5 +69,5 @@ def _curve(history: list[dict[str, Any]], key: str) -> Curve:
     return Curve(key, bands, x_ticks, [(y(level), f"{level:.6g}") for level in levels], best)
 
 
-def _scale(low: float, high: float, start: float, end: float) -> Callable[[float], float]:
+def scale(low: float, high: float, start: float, end: float) -> Callable[[float], float]:
     return lambda value: round(start + (value - low) / (high - low) * (end - start), 1)

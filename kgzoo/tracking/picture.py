@@ -1,12 +1,17 @@
-"""An explanation as a picture: its two ends, and one lane between them for each path."""
+"""The pictures that commands draw: an explanation's paths, and a comparison's intervals."""
 
 import re
 from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from rich.cells import cell_len, chop_cells
 
+from kgzoo.errors import KgzooError
+from kgzoo.files import write_text
 from kgzoo.text import for_terminal
+from kgzoo.tracking.curves import round_ticks, scale
 from kgzoo.tracking.rendering import TEMPLATES
 
 _CELLS_A_LINE = 17
@@ -14,11 +19,33 @@ _AFTER_A_BREAK = re.compile(r"(?<=[ ./_-])")
 
 
 def paths_svg(paths: Sequence[Sequence[Mapping[str, Any]]]) -> str:
-    """A self-contained SVG of paths that share both ends. Each arrow points from its triple's head to its tail."""
+    """Paths that share both ends, each in a lane. Each arrow points from its triple's head to its tail."""
     paths = [path for path in paths if len(path)]
     longest = max(map(len, paths), default=1)
     heaviest = max((step["weight"] for path in paths for step in path), default=0.0) or 1.0
     return TEMPLATES.get_template("paths.svg").render(paths=paths, longest=longest, heaviest=heaviest, lines=_lines)
+
+
+def intervals_svg(rows: Sequence[Mapping[str, Any]], figure: str, split: str, queries: int) -> str:
+    """The rows of `kgzoo.compare`, each as a point with its interval."""
+    ticks, width = round_ticks(min(row["low"] for row in rows), max(row["high"] for row in rows)), 780
+    return TEMPLATES.get_template("intervals.svg").render(
+        rows=rows,
+        figure=figure,
+        title=f"{'Test' if split == 'test' else 'Validation'} {figure}, less that of the best",
+        subtitle=f"Paired 95% intervals over {queries:,} queries, and over the seeds where a row has several",
+        ticks=ticks,
+        x=scale(ticks[0], ticks[-1], 300, width - 96),
+        width=width,
+        top=60,
+        lane=38,
+    )
+
+
+def write_picture(path: str | PathLike, picture: str) -> None:
+    if Path(path).suffix.lower() != ".svg":
+        raise KgzooError(f"The picture is an SVG file, so its name must end in .svg, unlike {path}.")
+    write_text(Path(path), picture)
 
 
 def _lines(name: str, keep_end: bool = False) -> list[str]:

@@ -27,7 +27,7 @@ class WandbRun(Callback):
         self.run: Any = None
         self._epochs_logged = 0
 
-    def start(self, folder: Path) -> None:
+    def start(self, folder: Path, group: str | None = None) -> None:
         if self.mode == "disabled":
             return
         online = self.mode == "online"
@@ -43,6 +43,7 @@ class WandbRun(Callback):
                     mode=self.mode,  # type: ignore[arg-type]
                     project=self.project,
                     name=folder.resolve().name,
+                    group=group,
                     id=earlier,
                     resume="allow" if earlier and online else None,
                     dir=folder,
@@ -77,7 +78,7 @@ class WandbRun(Callback):
             self.run.log(tables | {"report": wandb.Html(str(report), inject=False)})
         baseline = content.baseline["figures"] if content.baseline else {}
         # Last, so that the summary holds the best weights' figures and not the last epoch's. A sweep reads it.
-        self.run.summary.update(content.metrics | {f"baseline/{name}": value for name, value in baseline.items()})
+        self.log_summary(content.metrics | {f"baseline/{name}": value for name, value in baseline.items()})
 
     def log_model(self, paths: Iterable[Path]) -> None:
         """Log files and folders as one artifact, each under its own name."""
@@ -90,6 +91,10 @@ class WandbRun(Callback):
             for path in paths:
                 (artifact.add_dir if path.is_dir() else artifact.add_file)(str(path), path.name)
             self.run.log_artifact(artifact)
+
+    def log_summary(self, figures: dict[str, Any]) -> None:
+        if self.run is not None:
+            self.run.summary.update(figures)
 
     def finish(self, failed: bool) -> None:
         if self.run is not None:

@@ -25,6 +25,7 @@ class ClosedForm(Recommender):
     """
 
     min_triples = None
+    updates_without_training = True
 
     def __init__(self, values: dict[str, float | None], **kwargs: Any) -> None:
         super().__init__(EvaluationSettings(**kwargs))

@@ -45,7 +45,7 @@ class LinkModel(Model):
     def predict_step(self, triples: list[tuple[Any, Any, Any]], *_: Any) -> pd.DataFrame:
         """The tables of `Run.predict` for a batch of (head, relation, tail) ids, of which one in each is None."""
         queries = self.keep("queries", lambda: Predictions(self.data, lambda: self.predictor))
-        return pd.concat(map(queries.table, triples), ignore_index=True)
+        return queries.answer(triples).table()
 
 
 class _Overridden(TriplePredictor):

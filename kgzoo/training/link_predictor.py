@@ -1,7 +1,7 @@
 """The base class of link predictors that score vectors."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor
 
@@ -14,6 +14,7 @@ from kgzoo.predictors.base import TriplePredictor
 from kgzoo.predictors.embeddings import EmbeddingPredictor
 from kgzoo.training.link import LinkRanking, LinkSettings
 from kgzoo.training.link_model import LinkModel
+from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Network, Stage
 
 
@@ -27,6 +28,13 @@ class LinkPredictor(LinkModel):
 
     length: float | None = None
     """The length that entity vectors are scaled to. With None they keep their own."""
+
+    search_space: ClassVar[SearchSpace] = {
+        "lr": Range(0.005, 0.15),
+        "weight_decay": Range(0.005, 1.0),
+        "relation_loss": (0.05, 0.25, 1.0, 2.0),
+        "width": (128, 256, 512),
+    }
 
     def __init__(self, width: int = 128, dropout: float = 0.0, **kwargs: Any) -> None:
         super().__init__(LinkSettings(**kwargs))

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, TypeVar
@@ -27,9 +27,11 @@ from kgzoo.training import migration
 from kgzoo.training.carrying import carry_weights
 from kgzoo.training.datamodule import KGDataModule
 from kgzoo.training.schedule import Schedule
+from kgzoo.training.search_space import SearchSpace
 from kgzoo.training.stage import Losses, Network, Stage
 
 NO_MPS = "Apple's MPS lacks sparse operators that the models need."
+_UPDATE_SHARE, _UPDATE_LR = 6, 0.5
 _T = TypeVar("_T")
 
 
@@ -45,6 +47,10 @@ class Model(LightningModule):
     kind: ClassVar[Literal["recommendation", "link"]]
     reads_log = False
     """Whether it reads the data's events, which its checkpoints then hold too."""
+    updates_without_training = False
+    """Whether `for_data` alone gives a model that knows the new rows."""
+    search_space: ClassVar[SearchSpace] = {}
+    """The settings that `kgzoo tune` varies."""
     monitor: str
     """The validation figure to maximise."""
     network: Any
@@ -59,6 +65,7 @@ class Model(LightningModule):
         self._graph: Any = None
         self._epoch_graph: Any = None
         self._kept: dict[str, Any] = {}
+        self._further_epochs: int | None = None
 
     def build(self, graph: Any) -> None:
         """Make the weights for the ids of `graph`, usually as `self.network`."""
@@ -129,6 +136,18 @@ class Model(LightningModule):
         twin.attach(data.dataset(self.kind) if isinstance(data, KGDataModule) else data)
         carry_weights(self, twin.to(self.device, self.dtype))
         return twin.train()
+
+    def go_on(self, earlier: "Model", epochs: int | None = None) -> Self:
+        """Make the next fit a short one: the last stage alone, from the present weights, with the `earlier` choices."""
+        self._further_epochs = epochs or -(-self.stage.epochs // _UPDATE_SHARE)
+        self.adopt_choices(earlier)
+        return self
+
+    def _planned_stages(self) -> list[Stage]:
+        stages, epochs, self._further_epochs = self.stages(), self._further_epochs, None
+        if epochs is None:
+            return stages
+        return [replace(stages[-1], epochs=epochs, lr=stages[-1].lr * _UPDATE_LR, start=None, check_every=0)]
 
     @property
     def graph(self) -> Any:
@@ -201,7 +220,7 @@ class Model(LightningModule):
         self.processes = Processes(trainer.global_rank, trainer.world_size)
         self.forget()
         if stage == "fit":
-            self.schedule.plan(self.stages())
+            self.schedule.plan(self._planned_stages())
             self.schedule.restart(trainer.max_epochs)
             # The processes share out one order of the rows, even if nobody has seeded them alike.
             self.schedule.seed = trainer.strategy.broadcast(self.schedule.seed)

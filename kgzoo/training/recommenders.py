@@ -1,7 +1,7 @@
 """The base classes of recommenders."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -18,11 +18,13 @@ from kgzoo.predictors.vectors import VectorPredictor
 from kgzoo.queries.recommend import Recommendations
 from kgzoo.training.model import Model
 from kgzoo.training.ranking import PairRanking, RankingSettings, VectorRanking, usual_temperature
+from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Network, Stage
 
 _NEW_ITEM_LENGTHS = (1.0, 0.85, 0.7, 0.55, 0.4)
 _CAUTIOUS = 0.7
 _HARMLESS = 0.998
+_OF_TRAINING: SearchSpace = {"lr": Range(0.01, 0.15), "weight_decay": Range(0.05, 2.0), "user_balance": Range(0.3, 1.0)}
 
 
 class Recommender(Model):
@@ -70,7 +72,7 @@ class Recommender(Model):
 
     def predict_step(self, users: list[str], *_: Any) -> Any:
         """The table of `Run.recommend` for a batch of users' ids."""
-        return self.keep("queries", lambda: Recommendations(self.data, lambda _: self.predictor)).table(users)
+        return self.keep("queries", lambda: Recommendations(self.data, lambda _: self.predictor)).answer(users).table()
 
 
 class _Overridden(ItemPredictor):
@@ -93,6 +95,8 @@ class VectorRecommender(Recommender):
         temperature: Vectors get length 1, and their product is divided by this. With `null` they stay as they are.
             `auto` is about 1 / ln(items), since picking among more items takes a wider range of scores.
     """
+
+    search_space: ClassVar[SearchSpace] = _OF_TRAINING | {"temperature": Range(0.06, 0.3)}
 
     def __init__(self, temperature: float | Literal["auto"] | None = "auto", **kwargs: Any) -> None:
         super().__init__(RankingSettings(**kwargs))
@@ -176,6 +180,8 @@ class PairRecommender(Recommender):
     """Whether one pair costs as much as all of its user's items."""
     new_user: Callable[[Any, Tensor], Any] | None = None
     """A model that serves histories has this method: from what `encode` gave and a history, to the same for user 0."""
+
+    search_space: ClassVar[SearchSpace] = _OF_TRAINING
 
     def __init__(self, negatives_per_user: int = 128, check_every: int = 5, **kwargs: Any) -> None:
         super().__init__(RankingSettings(check_every=check_every, **kwargs))

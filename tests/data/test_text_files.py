@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import sys
 import zipfile
 from itertools import permutations
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, strategies as st
 
+from kgzoo.data.buffers import arrow_reader
 from kgzoo.data.loading import load
 from kgzoo.errors import KgzooError
 from tests.data.support import FACTS, INTERACTIONS, PAIRS, TRIPLES, facts, labels, notes, pairs, write
@@ -255,3 +257,10 @@ def test_a_spreadsheets_quotes_in_a_tsv_are_removed_and_others_stay(tmp_path):
 def test_quote_marks_that_are_escaped_or_only_start_a_name(tmp_path, cell, item):
     write(tmp_path, {"interactions.csv": f'"user";"item";"note"\n"ann";{cell};"x"\n"bob";"tea";"y; z"\n'})
     assert pairs(load(tmp_path)) == {("ann", item), ("bob", "tea")}
+
+
+def test_arrows_threads_are_given_no_python_object_to_release_at_the_exit():
+    content = b"user,item\n" * 3
+    owners, reader = sys.getrefcount(content), arrow_reader(content)
+    assert sys.getrefcount(content) == owners and reader.read() == content
+    assert arrow_reader(b"").read() == b""

@@ -120,7 +120,9 @@ def test_only_the_types_that_a_relation_has_in_train_are_ranked():
     changed(model, types=Vocabulary("type", ["drug", "disease"]), entity_types=np.array([0, 0, 0, 1, 1, -1]))
     ranks = {part: model.evaluator.ranks(model, "valid", part, model.data.splits.valid).tolist() for part in PARTS}
     assert ranks == {"tail": [2, 3, np.inf], "head": [2, 3, 2], "relation": [1, 2, np.inf]}
-    assert Predictions(model.data, lambda: model).table(("e2", "r1", None), exclude_known=False)["tail"].tolist() == [
+    assert Predictions(model.data, lambda: model).answer(("e2", "r1", None), exclude_known=False).table()[
+        "tail"
+    ].tolist() == [
         "e3",
         "e4",
         "e5",

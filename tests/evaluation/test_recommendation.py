@@ -93,7 +93,7 @@ def test_figures_do_not_depend_on_the_chunk_size():
 
 def test_groups_add_up_to_the_whole():
     model = Popularity().attach(load("demo-films"))
-    figures, by_group, _ = model.evaluator.evaluate(model.predictor, "test")
+    figures, by_group, *_ = model.evaluator.evaluate(model.predictor, "test")
     groups = by_group()
     assert len(groups) > 1
     assert sum(g["count"] * g["ndcg@20"] for g in groups) == pytest.approx(figures["users"] * figures["ndcg@20"])

@@ -85,9 +85,15 @@ def all_scores(model):
 def scores_by_id(model):
     """What a few queries give each candidate, whatever the numbering."""
     if model.kind == "link":
-        table = Predictions(model.data, lambda: model.predictor).table(("p1", "works_in", None), 999, None, False)
+        table = (
+            Predictions(model.data, lambda: model.predictor)
+            .answer(("p1", "works_in", None), 999, exclude_known=False)
+            .table()
+        )
         return table.set_index("tail")["score"].sort_index()
-    table = Recommendations(model.data, lambda _: model.predictor).table(["u1", "u6"], 999, exclude_known=False)
+    table = (
+        Recommendations(model.data, lambda _: model.predictor).answer(["u1", "u6"], 999, exclude_known=False).table()
+    )
     return table.set_index(["user", "item"])["score"].sort_index()
 
 

@@ -225,6 +225,6 @@ def test_taking_away_the_top_reason_costs_more_than_taking_away_another_item(run
             if reason.kind not in ("user", "item", "second step"):
                 weights[reason.source] += reason.weight
         ends = max(weights, key=weights.get), min(weights, key=weights.get)
-        losses.append([float(predictor.without(own, end).score_items([own])[0, item]) for end in ends])
+        losses.append([float(predictor.without([own], [end]).score_items([0])[0, item]) for end in ends])
     without_top, without_least = np.transpose(losses)
     assert (without_top < without_least).mean() > 0.8

@@ -8,7 +8,7 @@ import pytest
 import kgzoo
 from kgzoo import KgzooError
 from kgzoo.cli.main import main
-from kgzoo.runs import other_data
+from kgzoo.runs import updating
 from tests.data.support import facts, table
 from tests.graphs import families, family_splits, write_tables
 from tests.models.test_pathpredictor import QUICK, TINY
@@ -40,7 +40,7 @@ def test_a_new_entity_is_asked_about_and_is_an_answer_at_once(run, tmp_path):
         assert each.predict(None, "grandchild_of", "elder3", k=1)["head"][0] == "baby"
         assert each.explain(head="baby", relation="grandchild_of", tail="elder3")["triple_rank"][0] == 1
         assert each.test()["test/mrr"] == pytest.approx(run.metrics["test/mrr"], abs=0.1)
-    assert "Triples were added" in (updated.path / "report.html").read_text()
+    assert "Data was added" in (updated.path / "report.html").read_text()
     with pytest.raises(KgzooError, match="baby"):
         run.predict("baby", "knows")
 
@@ -122,17 +122,16 @@ def test_an_update_overwrites_nothing_and_a_failed_one_leaves_nothing(run, tmp_p
     for out, message in ((run.path, "never changes"), (run.path / "new", "never changes"), (run.path.parent, "exists")):
         with pytest.raises(KgzooError, match=message):
             run.update(NEWBORN, out)
-    monkeypatch.setattr(other_data.RunFolder, "seal", None)
+    monkeypatch.setattr(updating.RunFolder, "seal", None)
     with pytest.raises(TypeError):
         run.update(NEWBORN, tmp_path / "new", quiet=True)
     assert not list(tmp_path.iterdir())
 
 
-def test_a_model_of_embeddings_says_that_it_cannot(fit, tmp_path):
+def test_a_model_of_embeddings_says_that_it_cannot_run_on_another_graph(fit):
     run = fit("ComplEx", family_splits(), epochs=1, width=8)
-    for call in (lambda: run.update(NEWBORN, tmp_path / "new"), lambda: run.test(family_splits())):
-        with pytest.raises(KgzooError, match="PathPredictor can"):
-            call()
+    with pytest.raises(KgzooError, match="PathPredictor can"):
+        run.test(family_splits())
 
 
 def test_the_rules_carry_over_to_a_graph_of_other_entities(run):

@@ -72,7 +72,7 @@ def test_queries_never_propagate_the_graph_again(run, monkeypatch):
         ({"users": "U 12"}, "Unknown user 'U 12'. Nearest: 'u12'"),
         ({"candidates": ["i400"]}, "Unknown item 'i400'. Nearest: .*'i4'"),
         ({"k": 0}, "at least 1"),
-        ({"users": "u1", "history": ["i1"]}, "not both"),
+        ({"users": ["u1", "u2"], "history": ["i1"]}, "give histories"),
     ],
 )
 def test_a_wrong_query_names_its_cause(run, query, message):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,11 @@ from kgzoo.data.indexing.cell_values import split_cells
 from kgzoo.data.indexing.item_tables import ItemTables
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables.columns import find_column
-from kgzoo.data.tables.headers import closeness
+from kgzoo.data.tables.headers import closeness, same_name
 from kgzoo.data.tables.sheet import TEXT, Column, Sheet, encode, text_column
 from kgzoo.data.tables.times import DATE_LIKE, DAY, VERSION_LIKE, Times, read_times
 from kgzoo.data.tables.values import as_amounts, is_binary, matching
+from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError, unknown_name
 
@@ -29,19 +30,50 @@ CODE_NAME = re.compile(
     r"(?i:(^|[\W_])(ids?|no)$|code$|zip|(category|brand|parent|group|shop|seller)id$)|[a-z](Id|ID)s?$"
 )
 PRICE_NAME = re.compile(r"(?i)price|cost|msrp|preis|prix|precio|prezzo|preço")
+RANGE = re.compile(r"(\d{4}-\d\d-\d\d|-?\d+(?:\.\d+)?(?:e[-+]\d+)?)(\.\..+)?")
 ROW_NUMBERS = re.compile(r"|Unnamed: \d+")
 
 
 class Attribute(NamedTuple):
-    """A relation, the rows of the items table that have it, and the value in each."""
+    """A relation, the rows of the items table that have it, and the value in each. Ranges come with their `numbers`."""
 
     relation: str
     rows: np.ndarray
     values: Column
+    numbers: np.ndarray | None = None
+
+
+class Earlier(NamedTuple):
+    """How a run has read the columns that an update brings more of: each one's values, and the whole header."""
+
+    values: dict[str, list[str]]
+    header: list[str]
+
+    @classmethod
+    def of(cls, relations: Vocabulary | None, values: Vocabulary | None, rows: Any, table: dict | None) -> "Earlier":
+        found = {}
+        if relations is not None and values is not None:
+            groups = pd.Series(rows[:, 2]).groupby(rows[:, 1]).unique()
+            found = {relations.ids[relation].as_py(): values.ids_at(own) for relation, own in groups.items()}
+        return cls(found, (table or {}).get("header") or [])
+
+    def name_of(self, column: str) -> str | None:
+        """The run's own spelling of a column's name. None if it has left that column out."""
+        own = column if column in self.values else next((name for name in self.values if same_name(name, column)), None)
+        return own or (None if any(same_name(name, column) for name in self.header) else column)
+
+
+NOTHING_EARLIER = Earlier({}, [])
 
 
 def read_attributes(
-    about: ItemTables, entities: pa.Array, items: int, by_default: bool, options: DataOptions, notes: list[str]
+    about: ItemTables,
+    entities: pa.Array,
+    items: int,
+    by_default: bool,
+    options: DataOptions,
+    notes: list[str],
+    earlier: Earlier = NOTHING_EARLIER,
 ) -> list[Attribute]:
     """The attribute columns. `entities` are the ids known so far, of which the first `items` are items."""
     assert about.items is not None
@@ -62,18 +94,20 @@ def read_attributes(
     known, items_known = pd.Index(entities.to_pylist(), object), pd.Index(entities[:items].to_pylist(), object)
     found = []
     remarks: list[str] = []
-    for name, owners, cells in columns:
+    for column, owners, cells, _ in columns:
+        if (name := earlier.name_of(column)) is None:
+            continue
         rows, values = split_cells(cells, name, options.value_separator, remarks)
         if not len(values):
             continue
-        tails = as_entities(values, name, items_known, remarks)
-        if options.attributes is None and is_unshared(tails, known):
+        tails, numbers = as_entities(values, name, items_known, remarks, earlier.values.get(name, []))
+        if options.attributes is None and name not in earlier.values and is_unshared(tails, known):
             remarks.append(
                 f"Column {name!r} is left out, as nearly all of its {len(values):,} values differ and would join "
                 f"no items. To keep it, list it in {flag('attributes')}."
             )
         else:
-            found.append(Attribute(name, owners[rows], tails))
+            found.append(Attribute(name, owners[rows], tails, numbers))
     if found:
         made = count(sum(len(each.rows) for each in found), "triple")
         whence = "properties" if pair else "columns"
@@ -100,27 +134,54 @@ def _by_property(sheet: Sheet, names: int, values: int, wanted: list[str] | None
         yield Attribute(name, rows[name], sheet.columns[values].take(rows[name]))
 
 
-def as_entities(values: pa.Array, name: str, items: pd.Index, remarks: list[str]) -> Column:
-    """A value is the entity of its name, unless that would join things that only share a spelling."""
+def as_entities(
+    values: pa.Array, name: str, items: pd.Index, remarks: list[str], earlier: list[str]
+) -> tuple[Column, np.ndarray | None]:
+    """A value is the entity of its name, unless that would join things that only share a spelling.
+
+    Values that become ranges come with their numbers. The column's `earlier` entities settle its ranges and spellings.
+    """
     codes, distinct = encode(text_column(values))
-    dates = _as_dates(distinct, name, remarks)
-    numbers = dates.values if dates else as_amounts(_bare_prices(distinct) if PRICE_NAME.search(name) else distinct)
-    numeric = np.isfinite(numbers)
+    numbers, dates = _numbers(distinct, name, remarks)
+    numeric, spell = np.isfinite(numbers), dates.spelled if dates else "{:.12g}".format
     # A few words may stand among the numbers, such as "on request".
     is_quantity = numeric[codes].mean() > 0.9 and not CODE_NAME.search(name)
-    if is_quantity and len(np.unique(numbers[numeric])) > MOST_EXACT_NUMBERS:
-        ranges = _ranges(numbers, numbers[codes][numeric[codes]], dates.spelled if dates else "{:.12g}".format)
-        distinct, what = pc.if_else(numeric, ranges, distinct), "dates" if dates else "numbers"
-        remarks.append(f"The {what} in column {name!r} are grouped into {len(ranges.filter(numeric).unique())} ranges.")
+    ranges = _earlier_ranges(earlier, name)
+    if is_quantity and not earlier and len(np.unique(numbers[numeric])) > MOST_EXACT_NUMBERS:
+        ranges = _ranges(numbers[codes][numeric[codes]], spell)
+        remarks.append(
+            f"The {'dates' if dates else 'numbers'} in column {name!r} are grouped into {len(ranges[0])} ranges."
+        )
+    if ranges:
+        holding = (np.searchsorted(ranges[0], numbers, side="right") - 1).clip(0)
+        distinct, is_quantity = pc.if_else(numeric, ranges[1].take(holding), distinct), True
     elif is_quantity:
         # So that 1995, 1995.0 and 1995,0 are one value.
         spelled = map(dates.spelled if dates else "{:.15g}".format, np.where(numeric, numbers, 0))
         distinct = pc.if_else(numeric, pa.array(spelled, TEXT), distinct)
-    is_item = _among(distinct, items)
+    is_item, before = _among(distinct, items), pd.Index(earlier, object).unique()
     # A number or a yes means nothing without its column, and a brand is not the product that has its name.
     needs_prefix = numeric | is_quantity | is_binary(text_column(distinct)) | (is_item & ~is_item.all())
     prefixed = pc.binary_join_element_wise(pa.scalar(name, TEXT), distinct, pa.scalar("=", TEXT))
-    return text_column(pc.if_else(needs_prefix, prefixed, distinct).take(codes))
+    needs_prefix = (needs_prefix | _among(prefixed, before)) & ~_among(distinct, before)
+    return text_column(pc.if_else(needs_prefix, prefixed, distinct).take(codes)), numbers[codes] if ranges else None
+
+
+def _numbers(distinct: pa.Array, name: str, remarks: list[str]) -> tuple[np.ndarray, Times | None]:
+    dates = _as_dates(distinct, name, remarks)
+    return dates.values if dates else as_amounts(_bare_prices(distinct) if PRICE_NAME.search(name) else distinct), dates
+
+
+def _earlier_ranges(entities: list[str], name: str) -> tuple[np.ndarray, pa.Array] | None:
+    found = [RANGE.fullmatch(text.removeprefix(f"{name}=")) for text in entities if text.startswith(f"{name}=")]
+    if not any(each and each[2] for each in found):
+        return None
+    ranges = sorted((_start(each[1]), each[0]) for each in found if each)
+    return np.array([start for start, _ in ranges]), pa.array([text for _, text in ranges], TEXT)
+
+
+def _start(text: str) -> float:
+    return float(np.datetime64(text, "s").astype(np.int64) if text.count("-") == 2 and text[0] != "-" else text)
 
 
 def _bare_prices(cells: pa.Array) -> pa.Array:
@@ -147,13 +208,13 @@ def _as_dates(distinct: pa.Array, name: str, remarks: list[str]) -> Times | None
     return Times(np.floor(times.values / DAY) * DAY, True)
 
 
-def _ranges(numbers: np.ndarray, population: np.ndarray, spell: Callable[[float], str]) -> pa.Array:
-    """The range that holds each number, among ranges with about equal shares of the population."""
+def _ranges(population: np.ndarray, spell: Callable[[float], str]) -> tuple[np.ndarray, pa.Array]:
+    """The starts and the names of ranges with about equal shares of the population."""
     ordered = np.sort(population)
     starts = np.unique(ordered[np.arange(RANGES) * len(ordered) // RANGES])
     ends = ordered[np.append(np.searchsorted(ordered, starts[1:]), len(ordered)) - 1]
     names = [spell(a) if a == b else f"{spell(a)}..{spell(b)}" for a, b in zip(starts, ends, strict=True)]
-    return pa.array(names, TEXT).take((np.searchsorted(starts, numbers, side="right") - 1).clip(0))
+    return starts, pa.array(names, TEXT)
 
 
 def _among(cells: pa.Array, ids: pd.Index) -> np.ndarray:

@@ -35,10 +35,12 @@ class HeldOut(NamedTuple):
     def rows_for(self, log: Log, learned: tuple[str, ...]) -> pd.DataFrame:
         """The rows for a model that also learns from these splits. Before a cut by date, no later verdict is known."""
         if self.repeats:
-            return _distinct(log.rows.assign(part=into_train(log.rows["part"], learned)), log.is_click, True, [], True)
+            return distinct_pairs(
+                log.rows.assign(part=into_train(log.rows["part"], learned)), log.is_click, True, [], True
+            )
         if self.kind != "calendar" or not log.has_negatives or self.rows.index.has_duplicates:
             return self.rows
-        return _distinct(log.rows.assign(part=into_train(log.rows["part"], learned)), log.is_click, True, [])
+        return distinct_pairs(log.rows.assign(part=into_train(log.rows["part"], learned)), log.is_click, True, [])
 
 
 def hold_out(log: Log, plan: Plan, options: DataOptions, notes: list[str]) -> HeldOut:
@@ -48,7 +50,7 @@ def hold_out(log: Log, plan: Plan, options: DataOptions, notes: list[str]) -> He
         rows = log.rows[log.rows["verdict"] != NEITHER].copy()
         notes.append("An item may be chosen again, so a pair counts in each split that it has a row in.")
     else:
-        rows = _distinct(log.rows, log.is_click, plan.kind not in ("random", "rows") or log.has_negatives, notes)
+        rows = distinct_pairs(log.rows, log.is_click, plan.kind not in ("random", "rows") or log.has_negatives, notes)
     if options.sample_negatives:
         rows = pd.concat([rows, _sampled_negatives(rows, log, plan, random, notes)])
     own = rows["part"] == TRAIN  # Only train is split.
@@ -78,7 +80,7 @@ def hold_out(log: Log, plan: Plan, options: DataOptions, notes: list[str]) -> He
     return HeldOut(rows, kind, method, options.repeats)
 
 
-def _distinct(
+def distinct_pairs(
     logged: pd.DataFrame, is_click: bool, by_time: bool, notes: list[str], by_part: bool = False
 ) -> pd.DataFrame:
     """One row for each pair, in the log's order: its earliest, of those that no later verdict has replaced."""

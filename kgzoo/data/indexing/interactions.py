@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from kgzoo.data.dataset import InteractionData
@@ -12,7 +13,7 @@ from kgzoo.data.events import recent_sales
 from kgzoo.data.indexing.holding_out import PAIR, hold_out
 from kgzoo.data.indexing.knowledge import Graph, describe_coverage, index_knowledge
 from kgzoo.data.indexing.leaks import without_held_out_pairs
-from kgzoo.data.indexing.log import Log, read_log
+from kgzoo.data.indexing.log import read_log
 from kgzoo.data.indexing.lookalikes import note_lookalikes
 from kgzoo.data.indexing.numbering import Order, is_first, row_keys
 from kgzoo.data.indexing.positives import NEITHER, POSITIVE
@@ -92,7 +93,8 @@ def index_interactions(source: Source, options: DataOptions) -> Reading:
             personal_entities=personal,
             words=words,
             item_words=item_words,
-            events=_events(log, users, items, learned),
+            events=events_table(log.rows, log.kinds, log.are_dates, users, items, learned),
+            columns=source.columns,
             notes=notes,
         )
         return replace(data, recent_sales=recent_sales(data)) if "time" in log.rows else data
@@ -100,14 +102,17 @@ def index_interactions(source: Source, options: DataOptions) -> Reading:
     return Reading(dataset(()), plan.own_splits, dataset)
 
 
-def _events(log: Log, users: Order, items: Order, learned: tuple[str, ...]) -> pa.Table:
-    rows, coded = log.rows, pa.DictionaryArray.from_arrays
+def events_table(
+    rows: pd.DataFrame, kinds: pa.Array, are_dates: bool, users: Order, items: Order, learned: tuple[str, ...] = ()
+) -> pa.Table:
+    """`InteractionData.events`, from the rows of a `Log`."""
+    coded = pa.DictionaryArray.from_arrays
     columns = {"user": coded(users.new[rows["user"]], users.ids), "item": coded(items.new[rows["item"]], items.ids)}
     columns |= {name: rows[name] for name in ("time", "quantity", "rating") if name in rows}
-    if "time" in rows and log.are_dates:
+    if "time" in rows and are_dates:
         columns["time"] = pa.array((rows["time"] * 1e6).round()).cast(pa.int64()).cast(pa.timestamp("us"))
     if "event" in rows:
-        columns["event"] = coded(pa.array(rows["event"]).cast(pa.int32()), log.kinds)
+        columns["event"] = coded(pa.array(rows["event"]).cast(pa.int32()), kinds)
     if "returned" in rows or "quantity" in rows:
         columns["returned"] = (rows.get("returned", 0) == 1) | (rows.get("quantity", 0) < 0)
     columns["positive"] = pa.array(rows["verdict"] == POSITIVE, mask=rows["verdict"] == NEITHER)

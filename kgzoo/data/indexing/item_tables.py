@@ -51,7 +51,9 @@ class ItemTables:
         if "items" not in source.tables:
             return cls(links, None, read_names(source, options)), interactions, given
         sheet = source.open("items", ("items",), options)
-        source.tables["items"], options = _with_header_and_id(sheet, interactions, options)
+        if source.as_before(sheet, "items", options) is None:
+            sheet, options = _with_header_and_id(sheet, interactions, options)
+        source.tables["items"] = sheet
         table = source.take("items", "items", options)
         better = None if given.item_column else _better_item_column(interactions, table)
         if better is not None:

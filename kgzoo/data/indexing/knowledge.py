@@ -8,10 +8,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgzoo.data.indexing.attributes import Attribute, read_attributes
+from kgzoo.data.dataset import InteractionData
+from kgzoo.data.indexing.attributes import NOTHING_EARLIER, Attribute, Earlier, read_attributes
 from kgzoo.data.indexing.item_tables import ItemTables
 from kgzoo.data.indexing.lookalikes import note_lookalikes
-from kgzoo.data.indexing.numbering import Numbering, names_for, positions
+from kgzoo.data.indexing.numbering import MISSING, Numbering, names_for, positions
 from kgzoo.data.indexing.splitting import TRAIN, without_repeats
 from kgzoo.data.indexing.triples import TRIPLE, has_bare_values, named_vocabulary, number_triples
 from kgzoo.data.layouts.source import Source
@@ -50,20 +51,25 @@ class Knowledge(NamedTuple):
     entities: Vocabulary
     relations: Vocabulary
     triples: np.ndarray
+    item_numbers: np.ndarray | None
 
 
 def index_knowledge(
     source: Source, graph: Graph, about: ItemTables, item_ids: pa.Array, options: DataOptions, notes: list[str]
 ) -> Knowledge:
     notes += graph.notes
-    same, further = _links(about.links, item_ids, notes)
+    same, further = item_links(about.links, item_ids, source.earlier, notes)
     # The entities that are items come first.
     named, relations = Numbering(same.values.combine_chunks()), Numbering(graph.relations)
     renumbered = named.add(text_column(graph.entities))
     facts = [further] if len(further.rows) else []
     if about.items is not None:
         owners = positions(about.items.ids("item_id"), item_ids)
-        found = read_attributes(about, named.ids, len(same.rows), source.items_have_attributes, options, notes)
+        old, by_default = source.earlier, source.items_have_attributes
+        earlier = (
+            Earlier.of(old.relations, old.entities, old.triples, old.columns.get("items")) if old else NOTHING_EARLIER
+        )
+        found = read_attributes(about, named.ids, len(same.rows), by_default, options, notes, earlier)
         facts += [each._replace(rows=owners[each.rows]) for each in found]
     kinds = relations.add(text_column([each.relation for each in facts]))
     tails = named.add(joined(each.values for each in facts))
@@ -91,7 +97,14 @@ def index_knowledge(
         Vocabulary("entity", entity_ids, names),
         named_vocabulary("relation", relations.ids, source.relation_names),
         triples,
+        _numbers(facts, kinds),
     )
+
+
+def _numbers(facts: list[Attribute], relations: np.ndarray) -> np.ndarray | None:
+    ranged = ((each, relation) for each, relation in zip(facts, relations, strict=True) if each.numbers is not None)
+    rows = [np.column_stack(np.broadcast_arrays(each.rows, relation, each.numbers)) for each, relation in ranged]  # type: ignore[arg-type]
+    return np.concatenate(rows) if rows else None
 
 
 def _distinct(triples: np.ndarray | pd.DataFrame, notes: list[str]) -> np.ndarray:
@@ -99,11 +112,20 @@ def _distinct(triples: np.ndarray | pd.DataFrame, notes: list[str]) -> np.ndarra
     return np.array(without_repeats(rows, TRIPLE, "triple", notes)[TRIPLE], order="C")
 
 
-def _links(table: Columns | None, item_ids: pa.Array, notes: list[str]) -> tuple[Attribute, Attribute]:
+def item_links(
+    table: Columns | None, item_ids: pa.Array, earlier: InteractionData | None, notes: list[str]
+) -> tuple[Attribute, Attribute]:
     """The links that make an item and an entity one, and the rest, which become triples. Their rows are items."""
     items, entities = np.arange(len(item_ids)), text_column(item_ids)
     if table is not None:
         items, entities = positions(table.ids("item"), item_ids), table.cells("entity")
+    if earlier is not None and (
+        table is not None or not earlier.items.ids.equals(earlier.entities.ids[: len(earlier.items)])
+    ):
+        # An item whose id another entity has too stands for itself.
+        own, given = earlier.entities.ids[: len(earlier.items)], len(items) * (table is not None)
+        linked = np.flatnonzero(positions(own, earlier.entities.ids[len(own) :]) == MISSING)
+        items, entities = np.append(linked, items[:given]), joined([text_column(own.take(linked)), entities[:given]])
     filled = ~equal_to(entities, "")
     links = pd.DataFrame({"item": items, "entity": encode(entities)[0]})[filled].drop_duplicates()
     is_same = ~links["item"].duplicated() & ~links["entity"].duplicated()

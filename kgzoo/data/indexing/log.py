@@ -62,6 +62,8 @@ def read_log(source: Source, plan: Plan, options: DataOptions, has_graph: bool) 
             table = _linked_only(table, about, notes)
         if not blocks:
             rule = Rule.of(table, options)
+            source.remember("interactions", table)
+            source.columns["interactions"]["is_click"] = rule.is_click
         rows = pd.DataFrame(_numbers_of(table, kinds), range(len(table.sheet)))
         rows["user"] = users.add(table.ids("user"))
         rows["item"] = items.add(table.ids("item"))
@@ -76,19 +78,24 @@ def read_log(source: Source, plan: Plan, options: DataOptions, has_graph: bool) 
     rows = pd.concat(blocks, ignore_index=True).fillna({"moment": -np.inf})
     positive = rows["verdict"] == POSITIVE
     notes.append(rule.description if positive.all() else rule.description.replace("Every", "Every other"))
+    if not source.is_addition:
+        _check_rows(rows, kinds.ids.to_pylist(), rule, options)
+    declared = joined([text_column(source.idle_users), *([about_users.ids] if about_users else [])])
+    listed = {"user": users.add(declared), "item": items.add(joined(about.item_columns))}
+    return Log(rows, users.ids, items.ids, kinds.ids, rule.is_click, are_dates, about, about_users, listed, aliases)
+
+
+def _check_rows(rows: pd.DataFrame, kinds: list[str], rule: Rule, options: DataOptions) -> None:
     if "event" not in rows:
         options.refuse("positive_events", because=f"no column has kinds of event ({flag('event_column')} names one)")
     if "time" not in rows:
         options.refuse("time_format", because=f"no column has times ({flag('time_column')} names one)")
-    require_known_kinds(kinds.ids.to_pylist(), options)
-    if not positive[rows["part"] == TRAIN].any():
+    require_known_kinds(kinds, options)
+    if not ((rows["verdict"] == POSITIVE) & (rows["part"] == TRAIN)).any():
         raise KgzooError(
             f"No training row is a positive. {rule.description} Check the labels and quantities, or lower "
             f"{flag('rating_threshold')}."
         )
-    declared = joined([text_column(source.idle_users), *([about_users.ids] if about_users else [])])
-    listed = {"user": users.add(declared), "item": items.add(joined(about.item_columns))}
-    return Log(rows, users.ids, items.ids, kinds.ids, rule.is_click, are_dates, about, about_users, listed, aliases)
 
 
 def _numbers_of(table: Columns, kinds: Numbering) -> dict[str, np.ndarray]:

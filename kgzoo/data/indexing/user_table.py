@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgzoo.data.indexing.attributes import ROW_NUMBERS, Attribute, as_entities, is_unshared
+from kgzoo.data.indexing.attributes import NOTHING_EARLIER, ROW_NUMBERS, Attribute, Earlier, as_entities, is_unshared
 from kgzoo.data.indexing.cell_values import split_cells
 from kgzoo.data.indexing.item_tables import names_its_pairs, varies_within
 from kgzoo.data.indexing.numbering import MISSING, Numbering, is_first, positions
@@ -40,7 +40,7 @@ class UserTable(NamedTuple):
         is_named |= "users" not in source.found
         try:
             table = _opened(source, interactions, options)
-            return cls(table.ids("user_id"), _attributes(table, interactions, options, source.notes))
+            return cls(table.ids("user_id"), _attributes(table, interactions, options, source))
         except KgzooError as error:
             if is_named:
                 raise
@@ -65,6 +65,8 @@ class UserTable(NamedTuple):
 
 def _opened(source: Source, interactions: Columns, options: DataOptions) -> Columns:
     sheet = source.tables["users"] = source.open("users", ("users",), options)
+    if source.as_before(sheet, "users", options):
+        return source.take("users", "users", options)
     users = interactions.cells("user").unique()
     matches = [pc.is_in(cells.unique(), users).true_count for cells in sheet.columns]
     if options.user_id_column is None:
@@ -73,7 +75,7 @@ def _opened(source: Source, interactions: Columns, options: DataOptions) -> Colu
         # Ages meet some numeric ids by chance, so another column must match far more.
         best = own if 2 * matches[own] >= max(matches) else int(np.argmax(matches))
         options = replace(options, user_id_column=(sheet.header[best] if sheet.header else "") or best + 1)
-    if not matches[column := choose_columns(sheet, "users", options).positions["user_id"]]:
+    if not matches[column := choose_columns(sheet, "users", options).positions["user_id"]] and not source.is_addition:
         raise KgzooError(
             f"{sheet.origin} lists none of the interactions' users. It has ids such as "
             f"{quote(sheet.columns[column][:2].to_pylist())}, and they have {quote(users[:2].to_pylist())}. Write them "
@@ -82,8 +84,10 @@ def _opened(source: Source, interactions: Columns, options: DataOptions) -> Colu
     return source.take("users", "users", options)
 
 
-def _attributes(table: Columns, interactions: Columns, options: DataOptions, notes: list[str]) -> list[Attribute]:
-    sheet, found, unshared = table.sheet, [], []
+def _attributes(table: Columns, interactions: Columns, options: DataOptions, source: Source) -> list[Attribute]:
+    sheet, found, unshared, notes, earlier = table.sheet, [], [], source.notes, NOTHING_EARLIER
+    if old := source.earlier:
+        earlier = Earlier.of(old.user_relations, old.user_values, old.user_facts, old.columns.get("users"))
     header = [name or f"column{n + 1}" for n, name in enumerate(sheet.header or [""] * len(sheet.columns))]
     wanted = [n for n in table.others if not (sheet.header and ROW_NUMBERS.fullmatch(sheet.header[n]))]
     if options.user_attributes is not None:
@@ -94,24 +98,24 @@ def _attributes(table: Columns, interactions: Columns, options: DataOptions, not
             "held-out rows would reach the model through them."
         )
     for column in (n for n in wanted if n not in leaking):
-        rows, values = split_cells(sheet.columns[column], header[column], options.value_separator, notes)
+        if (name := earlier.name_of(header[column])) is None:
+            continue
+        rows, values = split_cells(sheet.columns[column], name, options.value_separator, notes)
         if not len(values):
             continue
-        prefix = f"{header[column]}="
-        values = as_entities(values, header[column], _NOTHING, notes)
+        values, prefix = as_entities(values, name, _NOTHING, notes, earlier.values.get(name, []))[0], f"{name}="
         prefixed = pc.binary_join_element_wise(pa.scalar(prefix, TEXT), values, pa.scalar("", TEXT))
         values = text_column(pc.if_else(pc.starts_with(values, prefix), values, prefixed))
-        if options.user_attributes is None and is_unshared(values, _NOTHING):
-            unshared.append(header[column])
+        if options.user_attributes is None and name not in earlier.values and is_unshared(values, _NOTHING):
+            unshared.append(name)
         else:
-            found.append(Attribute(header[column], rows, values))
+            found.append(Attribute(name, rows, values))
     if found:
         notes.append(f"{sheet.name}: PathRanker reads the users' {quote((each.relation for each in found), 30)}.")
     if unshared:
         notes.append(f"{sheet.name}: not used, as nearly all their values differ: {quote(unshared, 30)}.")
-    if unlisted := int(
-        (positions(interactions.cells("user").unique(), table.cells("user_id").unique()) == MISSING).sum()
-    ):
+    unlisted = (positions(interactions.cells("user").unique(), table.cells("user_id").unique()) == MISSING).sum()
+    if unlisted and not source.is_addition:
         notes.append(f"{sheet.name} has no row for {count(unlisted, 'user')}, whose lists come from their histories.")
     return found
 

@@ -20,9 +20,14 @@ SAMPLE_ROWS, SENTENCE = 1000, 5
 
 
 def index_words(
-    about: ItemTables, items: Vocabulary, by_default: bool, options: DataOptions, notes: list[str]
+    about: ItemTables,
+    items: Vocabulary,
+    by_default: bool,
+    options: DataOptions,
+    notes: list[str],
+    are_more: bool = False,
 ) -> tuple[Vocabulary | None, np.ndarray | None]:
-    """The words and the distinct (item, word) rows, if any two items share one."""
+    """The words and the distinct (item, word) rows, if any two items share one or they `are_more` of a run's."""
     if not options.words:
         return None, None
     table, owners, texts = about.items, [np.arange(len(items))[:0]], []
@@ -38,7 +43,7 @@ def index_words(
     codes, distinct = encode(text_column(words))
     pairs = np.column_stack([np.concatenate(owners)[filled][rows], codes]).astype(np.int64)
     pairs = pairs[is_first(pairs @ [len(distinct), 1])]
-    if len(pairs) == len(distinct):
+    if len(pairs) == len(distinct) and not are_more:
         return None, None
     whence = ["the items' names"] * (items.names is not None)
     whence += [f"the columns {quote(table.sheet.title(n) for n in columns)}"] if table and columns else []

@@ -20,13 +20,16 @@ LONE = "data"
 PUBLISHED = {"recbole": read_recbole, "kgcn": read_kgcn, "kgat": read_kgat, "openke": read_openke}
 
 
-def find_source(given: object, options: DataOptions) -> Source:
-    """The tables of a folder, file, DataFrame, dict or Source, with those that flags name laid over them."""
+def find_source(given: object, options: DataOptions, needs_rows: bool = True) -> Source:
+    """The tables of a folder, file, DataFrame, dict or Source, with those that flags name laid over them.
+
+    Without `needs_rows`, a table of items or users is enough.
+    """
     flagged = {table: value for table in TABLES if (value := getattr(options, table)) is not None}
     if isinstance(given, Source):
         source = given
     elif isinstance(given, Path) and given.is_dir():
-        source = _from_folder(Folder(given), options, bool(flagged))
+        source = _from_folder(Folder(given), options, bool(flagged) or not needs_rows)
     elif isinstance(given, Mapping) or given is None:
         source = Source(dict(given or {}))
     elif isinstance(given, Path) and unpacked_name(given).suffix in WORKBOOKS:
@@ -42,7 +45,7 @@ def find_source(given: object, options: DataOptions) -> Source:
             raise unknown_name("table", str(name), TABLES)
     tables = {**source.tables, **flagged}
     source.tables = {name: _table(value, name) for name, value in tables.items() if value is not None}
-    _check_tables(source)
+    _check_tables(source, needs_rows)
     return source
 
 
@@ -90,7 +93,7 @@ def _layout_of(folder: Folder) -> str:
     return "ntriples" if folder.with_suffixes(RDF) and not folder.with_suffixes(USUAL) else "plain"
 
 
-def _check_tables(source: Source) -> None:
+def _check_tables(source: Source, needs_rows: bool) -> None:
     tables = source.tables.keys()
     if LONE in tables and tables & {"interactions", "train"}:
         raise KgzooError(f"The source is one table and a flag names another. Name both, as with {flag('triples')}.")
@@ -101,7 +104,7 @@ def _check_tables(source: Source) -> None:
             f"There is a {held_out[0]} table and no train table. Call the training rows train, "
             f"or name them with {flag('train')}."
         )
-    if not tables & {LONE, "interactions", "train", "triples"}:
+    if not tables & {LONE, "interactions", "train", "triples"} and (needs_rows or not tables):
         raise KgzooError(
             f"There is no data to read. Give a folder or a name such as demo-films with {flag('source')}, "
             f"or a file with {flag('interactions')} or {flag('triples')}."

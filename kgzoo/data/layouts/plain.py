@@ -37,7 +37,7 @@ def _find_table(folder: Folder, table: str) -> Path | None:
     return None
 
 
-def _told_by_words(names: list[str]) -> dict[str, int]:
+def told_by_words(names: list[str]) -> dict[str, int]:
     """For each table, the position of the one name that has a word for it."""
     found: dict[str, list[int]] = {}
     folded = [name.casefold() for name in names]
@@ -64,7 +64,7 @@ def read_plain(folder: Folder, options: DataOptions) -> Source:
         files["triples"] = graphs[0]
     if not files.keys() & MAIN_TABLES and MAIN_TABLES.issubset(wanted):
         others = unread(READABLE)
-        told = _told_by_words([file.name[: len(unpacked_name(file).stem)] for file in others])
+        told = told_by_words([file.name[: len(unpacked_name(file).stem)] for file in others])
         files = {table: others[position] for table, position in told.items() if table in wanted} | files
     tables: dict[str, Table] = dict(files)
     notes = []

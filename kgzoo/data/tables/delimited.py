@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from kgzoo.data.buffers import arrow_reader
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables.dialect import Dialect, Row, find_dialect, usual_width
 from kgzoo.data.tables.headers import find_header, looks_like_header, names_all
@@ -109,7 +110,7 @@ def _regular_columns(text: bytes, delimiter: str, width: int, has_quotes: bool) 
     quote_char = '"' if has_quotes else False
     try:
         return pyarrow.csv.read_csv(
-            pa.BufferReader(text),
+            arrow_reader(text),
             pyarrow.csv.ReadOptions(column_names=names),
             pyarrow.csv.ParseOptions(delimiter=delimiter, quote_char=quote_char, newlines_in_values=has_quotes),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, TEXT), check_utf8=False),

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
+from kgzoo.data.buffers import arrow_reader
 from kgzoo.data.options import DataOptions
 from kgzoo.data.tables.delimited import read_delimited
 from kgzoo.data.tables.frames import read_frame
@@ -52,7 +53,7 @@ def open_table(table: Table, name: str, kinds: Sequence[str], options: DataOptio
 
 def _read_parquet(path: Path, options: DataOptions) -> Sheet:
     try:
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(read_bytes(path, options)))
+        file = pyarrow.parquet.ParquetFile(arrow_reader(read_bytes(path, options)))
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         check_size(path, sum(group.total_byte_size for group in groups), options)
         table = file.read()

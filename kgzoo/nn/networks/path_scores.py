@@ -1,5 +1,6 @@
 """A trained `PathNetwork` on one graph, answering queries without gradients."""
 
+import sys
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -42,10 +43,7 @@ class PathScores:
         """Each query's scores of the entities that it reaches or that are `listed`, once each and in any order."""
         network, graph, listed = self.network, self.graph, anchors[:0] if listed is None else listed
         if self._suits_kernel and (kernel := find_kernel("path_walk", 2 * len(graph.triples), self._profiles)):
-            weights, maps = self._packed
-            context = network.context(relations, self._profiles.index_select(0, anchors))
-            contexts = torch.addmm(maps[1], context, maps[0]).view(len(anchors), -1, network.width)
-            return Scored(*kernel.walk(graph.branches, weights, network.budget, anchors, relations, contexts, listed))
+            return self._walk(kernel, anchors, relations, self._profiles.index_select(0, anchors), listed)
         listed = listed.unique().expand(len(anchors), -1)
         reached = network(graph, PathQuery(anchors, relations, listed))
         batch = torch.arange(len(anchors), device=graph.device)[:, None].expand_as(listed)
@@ -53,6 +51,34 @@ class PathScores:
         others = batch[left], listed[left], reached.others[left], reached.others[left]
         found = reached.batch, reached.nodes, reached.priors, reached.scores
         return Scored(*map(torch.cat, zip(found, others, strict=True)))
+
+    @torch.no_grad()
+    def without_own_edges(self, anchors: Tensor, relations: Tensor, answers: Tensor) -> Scored | None:
+        """The same, with each query's triple taken from its graph and its answer listed. No triple may be a loop.
+
+        None where the kernel cannot run.
+        """
+        graph = self.graph
+        if not (self._suits_kernel and (kernel := find_kernel("path_walk", sys.maxsize, self._profiles))):
+            return None
+        nodes, inverses = (
+            torch.stack([anchors, answers], 1),
+            (relations + graph.num_relations) % (2 * graph.num_relations),
+        )
+        kinds = torch.stack([relations, inverses], 1)
+        ends = torch.stack([nodes, *graph.branches.locate(nodes, kinds, nodes.flip(1))], 2)
+        own = self._profiles[nodes.flatten()]
+        profiles = self.network.profiles.without_edge(graph, own, nodes.flatten(), kinds.flatten()).unflatten(
+            0, (-1, 2)
+        )
+        return self._walk(kernel, anchors, relations, profiles[:, 0], anchors[:0], (ends, profiles))
+
+    def _walk(self, kernel: Any, anchors: Tensor, relations: Tensor, profiles: Tensor, *more: Any) -> Scored:
+        network, (weights, maps) = self.network, self._packed
+        contexts = torch.addmm(maps[1], network.context(relations, profiles), maps[0]).view(
+            len(anchors), -1, network.width
+        )
+        return Scored(*kernel.walk(self.graph.branches, weights, network.budget, anchors, relations, contexts, *more))
 
     @cached_property
     def _packed(self) -> tuple[Any, tuple[Tensor, Tensor]]:

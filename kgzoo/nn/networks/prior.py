@@ -25,6 +25,14 @@ class Profiles(nn.Module):
             terms = Adjacency(ptr, terms.sources[chosen], terms.num_sources).weighted(terms.weight[chosen])  # type: ignore[index]
         return aggregate(terms, None, torch.cat([self.present.weight, self.frequent.weight]))
 
+    def without_edge(self, graph: Graph, profiles: Tensor, nodes: Tensor, relations: Tensor) -> Tensor:
+        """What the `profiles` of these nodes become if each loses one edge under its relation."""
+        counts, kinds = graph.branches.counts(nodes, relations)[:, None], graph.branches.of_nodes.degrees[nodes, None]
+        is_last, shrinkage = counts == 1, (counts / (counts - 1).clamp(min=1)).log()
+        lost = is_last * self.present.weight[relations] + shrinkage * self.frequent.weight[relations]
+        left = kinds - is_last.long()
+        return (profiles * kinds.sqrt() - lost) * (left > 0) / left.clamp(min=1).sqrt()
+
 
 class Prior(nn.Module):
     """How well an entity suits a relation as its answer: by its profile, its degree, and how often it is one."""

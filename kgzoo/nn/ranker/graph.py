@@ -1,5 +1,6 @@
 """All that the ranker reads. It is made once from a log, so that a query's work is a few short walks."""
 
+import copy
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -128,6 +129,17 @@ class RankerGraph:
         """Those of a plain positive."""
         marks = self.histories.marks[self.histories.marks[:, 0] == 1]
         return marks.median(0).values if len(marks) else torch.eye(1, marks.size(1), device=self.device)[0]
+
+    def for_users(self, users: Tensor, histories: Histories, facts: Tensor) -> Self:
+        """With only these users, who have these histories. Their (position, relation, value) `facts` win."""
+        owners, values, relations = self.user_values.out_of(users)
+        own = torch.stack([owners, relations, values], 1)
+        facts = torch.cat([own[~torch.isin(owners << 32 | relations, facts[:, 0] << 32 | facts[:, 1])], facts])
+        rows, order = Adjacency.sort(facts[:, 2], facts[:, 0], self.user_values.num_targets, len(users))
+        twin = copy.copy(self)
+        vars(twin).update(rarity=self.rarity, has_vectors=self.has_vectors, typical_marks=self.typical_marks)
+        twin.histories, twin.user_values = histories, Links.of(rows, facts[order, 1])
+        return twin
 
     def tensors(self) -> dict[str, Tensor]:
         """All of it by name, for `from_tensors`."""

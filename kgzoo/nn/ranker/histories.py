@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from kgzoo.nn.networks.graphs import InteractionGraph
-from kgzoo.ops.adjacency import Adjacency, offsets
+from kgzoo.ops.adjacency import Adjacency, offsets, sort_keys
+from kgzoo.ops.frontier import positions
 from kgzoo.ops.paths import sum_at
 
 _HALF_LIVES = (0.07, 0.25, 0.7, 2.0)
@@ -94,8 +95,22 @@ class Histories(NamedTuple):
     def where(self, kept: Tensor) -> "Histories":
         return self if kept.all() else Histories(offsets(kept)[self.ptr], *(part[kept] for part in self[1:]))
 
+    @property
+    def is_chosen(self) -> Tensor:
+        return self.marks[:, 0] > 0
+
     def positives(self) -> "Histories":
-        return self.where(self.marks[:, 0] > 0)
+        return self.where(self.is_chosen)
+
+    def adding(self, users: Tensor, items: Tensor, marks: Tensor) -> "Histories":
+        """With one more event, just now and with these `marks`, for each of these distinct pairs."""
+        found = positions(users << 32 | items, self.users << 32 | self.items)
+        ages, sums, again = self.ages.new_zeros(len(items), 2), marks.repeat(len(items), 1), found >= 0
+        ages[found[again], 0] = self.ages[again, 0]
+        sums[found[again]] += self.marks[again]
+        rest = self.where(~again)
+        order, ptr = sort_keys(torch.cat([rest.users, users]), len(self.ptr) - 1)
+        return Histories(ptr, *(torch.cat(parts)[order] for parts in zip(rest[1:], (items, ages, sums), strict=True)))
 
     def later_entries(self) -> Tensor:
         """How many follow each entry in its history."""

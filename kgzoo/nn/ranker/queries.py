@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from kgzoo.nn.ranker.graph import RankerGraph
-from kgzoo.nn.ranker.histories import Histories, signed_log
+from kgzoo.nn.ranker.histories import signed_log
 from kgzoo.ops.adjacency import Adjacency
 from kgzoo.ops.paths import sum_at
 
@@ -34,14 +34,7 @@ class Users(NamedTuple):
 
     @classmethod
     def of(cls, graph: RankerGraph, users: Tensor, is_dated: bool) -> "Users":
-        """An index past the last user stands for one of whom nothing is known."""
-        users = users.clamp(max=len(graph.histories.ptr) - 2)
-        facts = torch.stack(graph.user_values.out_of(users), 1)
-        return cls.described(graph, graph.histories.select(users), facts, is_dated)
-
-    @classmethod
-    def described(cls, graph: RankerGraph, whole: Histories, facts: Tensor, is_dated: bool) -> "Users":
-        """`facts` are rows of a user, a value and its relation."""
+        whole, facts = graph.histories.select(users), torch.stack(graph.user_values.out_of(users), 1)
         histories, count, size = whole.latest(LONGEST_HISTORY), len(whole.ptr) - 1, graph.num_items
         owners, lengths = histories.users, whole.ptr.diff().float()
         degrees, marks = graph.item_features[:, 0].index_select(0, histories.items) - 3, signed_log(histories.marks)

@@ -21,7 +21,7 @@ def select(
     found = np.empty((queries, 2, max_edges), np.int32), np.empty((queries, max_nodes), np.int64)
     counts = np.zeros((2, queries + 1), np.int64)
     size = table_size(min(2 * max_edges, (edges.num_sources + 1) // 2))
-    graph = edges.ptr, edges.sources, size >= edges.num_sources
+    graph = edges.ptr, edges.sources, size >= edges.num_sources, (EMPTY, EMPTY)
     select_edges(graph, offered, flows.contiguous(), ptr, size, found, counts)
     starts = counts.cumsum(1)
     kept_edges, kept_nodes = np.empty((2, starts[0, -1]), np.int64), np.empty((3, starts[1, -1]), np.int64)
@@ -69,7 +69,7 @@ def _sort_by_flow(bits: Any, first: int, count: int, order: Any, starts: Any) ->
 def select_edges(
     thread: int, threads: int, graph: Any, offered: Any, flows: Any, ptr: Any, size: int, found: Any, counts: Any
 ) -> None:
-    (starts, ends, is_direct), (all_edges, all_nodes) = graph, found
+    (starts, ends, is_direct, hidden), (all_edges, all_nodes) = graph, found
     max_edges, max_nodes = all_edges.shape[2], all_nodes.shape[1]
     table, levels = np.full(size, EMPTY, np.int32), np.empty(LEVELS + 1, np.int32)
     nodes, arrived = np.empty(max_edges, np.int64), np.empty(max_edges, np.float32)
@@ -83,6 +83,8 @@ def select_edges(
             branch = order[offer]
             start, flow = starts[offered[branch]], flows[branch]
             for edge in range(start, min(starts[offered[branch] + 1], start + max_edges - followed)):
+                if edge == hidden[0] or edge == hidden[1]:
+                    continue
                 slot = slot_of(table, nodes, ends[edge], is_direct)
                 # Without a jump, which the CPU would often guess wrong.
                 is_new = table[slot] == EMPTY

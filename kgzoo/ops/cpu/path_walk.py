@@ -46,19 +46,29 @@ class Weights(NamedTuple):
 
 
 def walk(
-    graph: Branches, weights: Weights, budget: Any, anchors: Tensor, relations: Tensor, contexts: Tensor, listed: Tensor
+    graph: Branches,
+    weights: Weights,
+    budget: Any,
+    anchors: Tensor,
+    relations: Tensor,
+    contexts: Tensor,
+    listed: Tensor,
+    hidden: tuple[Tensor, Tensor] | None = None,
 ) -> tuple[Tensor, ...]:
     """The query, the node, the prior and the score of each node that a query reaches, and of the `listed` ones.
 
     `contexts` is [queries, 2 × layers + 2, width]: the first state, each layer's two maps of it, and the read-out's.
+    `hidden` takes one triple from each query's graph. It has the node, the branch and the edge at both of its ends,
+    as [queries, 2, 3], and the profiles of those nodes without it. The second node counts as listed.
     """
     edges = min(budget.edges, graph.edges.num_edges)
     nodes = min(budget.nodes, edges, graph.num_nodes)
-    most = min(1 + len(weights.layers[0]) * nodes + len(listed), graph.num_nodes)
+    most = min(1 + len(weights.layers[0]) * nodes + len(listed) + (hidden is not None), graph.num_nodes)
     limits = budget.senders, edges, nodes, table_size(min(2 * edges, (graph.num_nodes + 1) // 2)), table_size(most)
     arrays = graph.of_nodes.ptr, graph.of_nodes.sources, graph.edges.ptr, graph.edges.sources
     found, values = np.full((len(anchors), most), EMPTY), np.empty((2, len(anchors), most), np.float32)
-    queries = anchors.contiguous(), relations.contiguous(), contexts.contiguous(), listed.contiguous()
+    hidden = hidden or (anchors.new_full((len(anchors), 2, 3), EMPTY), contexts[:, :2])
+    queries = tuple(part.contiguous() for part in (anchors, relations, contexts, listed, *hidden))
     _walk((*arrays, graph.log_sizes, graph.log_degrees), tuple(weights), limits, queries, found, values)
     used = np.flatnonzero(found != EMPTY)
     return tuple(map(torch.from_numpy, (used // most, found.take(used), *values.reshape(2, -1).take(used, 1))))
@@ -66,24 +76,26 @@ def walk(
 
 @parallel
 def _walk(thread: int, threads: int, graph: Any, weights: Any, limits: Any, queries: Any, found: Any, out: Any) -> None:
-    (layers, degree, prior, read_out, eps), (anchors, relations, contexts, listed) = weights, queries
+    (layers, degree, prior, read_out, eps), (anchors, relations, contexts, listed, all_ends, changed) = weights, queries
     most, width = found.shape[1], contexts.shape[2]
     states, only = np.empty((most, width), np.float32), np.zeros(most, np.int64)
     for query in range(thread, len(anchors), threads):
         context, visited, total_flow = contexts[query], found[query], np.zeros(most, np.float32)
-        table = np.full(limits[4], EMPTY, np.int32)
+        table, ends = np.full(limits[4], EMPTY, np.int32), all_ends[query]
         _, count = _visit(table, visited, anchors[query], 0)
         nodes, x, flow = anchors[query : query + 1].copy(), context[:1].copy(), np.ones(1, np.float32)
         _copy_row(states, 0, x, 0)
         for layer in range(len(layers[0])):
-            nodes, news, flow, features = _hop(graph, layers, layer, limits, nodes, x, flow, context[2 * layer + 1])
+            nodes, news, flow, features = _hop(
+                graph, ends, layers, layer, limits, nodes, x, flow, context[2 * layer + 1]
+            )
             rows, own, x = np.empty_like(nodes), np.empty_like(news), np.empty_like(news)
             for at in range(len(nodes)):
                 rows[at], grown = _visit(table, visited, nodes[at], count)
                 if grown > count:
+                    log_degree = _log_degree(graph, ends, nodes[at])
                     for column in range(width):
-                        states[count, column] = degree[0][column] * float32(0.3) * graph[5][nodes[at]]
-                        states[count, column] += degree[1][column]
+                        states[count, column] = degree[0][column] * float32(0.3) * log_degree + degree[1][column]
                 count = grown
                 _copy_row(own, at, states, rows[at])
             inputs = news, own, features, context[2 * layer + 2 :], layers[3][layer], layers[4][layer], layers[5][layer]
@@ -97,23 +109,28 @@ def _walk(thread: int, threads: int, graph: Any, weights: Any, limits: Any, quer
         reached = count
         for node in listed:
             _, count = _visit(table, visited, node, count)
-        profiles, features = np.empty((reached, width), np.float32), np.empty((4, reached), np.float32)
+        if ends[1, 0] != EMPTY:
+            _, count = _visit(table, visited, ends[1, 0], count)
+        profiles, features = np.empty((count, width), np.float32), np.empty((4, reached), np.float32)
         for row in range(count):
-            value, edges = _prior(graph, prior, relations[query], visited[row])
+            _copy_row(profiles, row, prior[0], visited[row])
+            for end in range(2):
+                if visited[row] == ends[end, 0]:
+                    _copy_row(profiles, row, changed[query], end)
+            value, edges = _prior(graph, ends, prior, relations[query], visited[row], profiles, row)
             out[0, query, row] = out[1, query, row] = value
             if row < reached:
-                _copy_row(profiles, row, prior[0], visited[row])
                 features[0, row] = float32(2) + float32(0.3) * math.log(total_flow[row] + float32(1e-9))
                 features[1, row], features[3, row] = float32(0.3) * value, edges > 0
                 features[2, row] = math.log(float32(1 + edges))
-        hidden = np.empty_like(profiles)
+        hidden = np.empty_like(profiles[:reached])
         _update(0, 1, only[:reached], eps, (profiles, states, features, context[-1:], *read_out[:3]), hidden)
         for row in range(reached):
             out[1, query, row] += _dot(hidden, row, read_out[3], 0) + read_out[4][0] + float32(2)
 
 
 @register_jitable
-def _hop(graph: Any, layers: Any, layer: int, limits: Any, nodes: Any, x: Any, flow: Any, key: Any) -> Any:
+def _hop(graph: Any, hidden: Any, layers: Any, layer: int, limits: Any, nodes: Any, x: Any, flow: Any, key: Any) -> Any:
     """The next frontier's nodes, their messages, their flow, and the two features of their update."""
     (ptr, kinds, starts, ends, log_sizes, _), senders, count = graph, min(limits[0], len(nodes)), 0
     for row in range(senders):
@@ -125,7 +142,12 @@ def _hop(graph: Any, layers: Any, layer: int, limits: Any, nodes: Any, x: Any, f
             keys[row, column] = x[row, column] + key[column]
         for branch in range(ptr[nodes[row]], ptr[nodes[row] + 1]):
             offered[at], rows[at], relations[at], sizes[at] = branch, row, kinds[branch], log_sizes[branch]
+            if branch == hidden[0, 1] or branch == hidden[1, 1]:
+                if starts[branch + 1] - starts[branch] == 1:
+                    continue
+                sizes[at] = math.log(float32(starts[branch + 1] - starts[branch] - 1))
             at += 1
+    offered, rows, relations, count = offered[:at], rows[:at], relations[:at], at
     logits, totals = np.empty((2, count), np.float32), np.zeros(senders, np.float32)
     _products(0, 1, keys, rows, layers[1][layer], relations, logits)
     flows, gates, to_walk, to_gate = logits[0], logits[1], layers[2][layer, 0], layers[2][layer, 1]
@@ -144,7 +166,8 @@ def _hop(graph: Any, layers: Any, layer: int, limits: Any, nodes: Any, x: Any, f
     )
     whole = np.zeros(2, np.int64)
     whole[1] = count
-    _select(0, 1, (starts, ends, limits[3] >= len(ptr) - 1), offered, flows, whole, limits[3], kept, counts)
+    edges = starts, ends, limits[3] >= len(ptr) - 1, (hidden[0, 2], hidden[1, 2])
+    _select(0, 1, edges, offered, flows, whole, limits[3], kept, counts)
     count = counts[1, 1]
     sums = np.zeros((count, len(key)), np.float32), np.zeros(count, np.float32), np.zeros(count, np.float32)
     _add_up(0, 1, (rows, relations, kept[0][0, 0], kept[0][0, 1], counts[0]), (x, layers[0][layer], gates, flows), sums)
@@ -167,15 +190,24 @@ def _visit(table: Any, visited: Any, node: int, count: int) -> tuple[Any, int]:
 
 
 @inlined
-def _prior(graph: Any, prior: Any, relation: int, node: int) -> tuple[Any, int]:
+def _log_degree(graph: Any, hidden: Any, node: int) -> Any:
+    """log(1 + degree)."""
+    if node == hidden[0, 0] or node == hidden[1, 0]:
+        return math.log(float32(graph[2][graph[0][node + 1]] - graph[2][graph[0][node]]))
+    return graph[5][node]
+
+
+@inlined
+def _prior(graph: Any, hidden: Any, prior: Any, relation: int, node: int, profiles: Any, row: int) -> tuple[Any, int]:
     """The node's prior as an answer, and how often it is one."""
-    (ptr, kinds, starts, _, _, log_degrees), (profiles, wanted, slopes) = graph, prior
+    (ptr, kinds, starts, _, _, _), (_, wanted, slopes) = graph, prior
     inverse, low, high = (relation + len(wanted) // 2) % len(wanted), ptr[node], ptr[node + 1]
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if kinds[middle] < inverse else (low, middle)
     edges = starts[low + 1] - starts[low] if low < ptr[node + 1] and kinds[low] == inverse else 0
-    value = _dot(profiles, node, wanted, relation) + slopes[relation, 2] * log_degrees[node]
+    edges -= edges > 0 and (low == hidden[0, 1] or low == hidden[1, 1])
+    value = _dot(profiles, row, wanted, relation) + slopes[relation, 2] * _log_degree(graph, hidden, node)
     if edges:
         value += slopes[relation, 0] + float32(1) + (slopes[relation, 1] + float32(0.5)) * math.log(float32(1 + edges))
     return value, edges

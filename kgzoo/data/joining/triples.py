@@ -32,6 +32,16 @@ def under_relations(data: TripleData, relations: Vocabulary) -> TripleData:
     return replace(renumbered, relations=relations, target_relations=targets)
 
 
+def with_relations_of(old: TripleData, more: TripleData) -> TripleData:
+    """`old`, with the relations that only `more` has after its own."""
+    (numbering := Numbering(old.relations.ids)).add(text_column(more.relations.ids))
+    entities, relations = np.arange(len(old.entities)), np.arange(len(old.relations))
+    # An unseen entity keeps its number, which `unseen_entities` explains.
+    renumbered = _renumbered(old, entities, relations, len(entities), len(numbering.ids))
+    names = _joined_names(numbering.ids, old.relations, more.relations)
+    return replace(renumbered, relations=Vocabulary("relation", numbering.ids, names))
+
+
 def joined(old: TripleData, more: TripleData) -> TripleData:
     """`old` with the rows of `more`, split by split. Its ids keep their numbers. Of two labels the later one counts."""
     more, numbering, size = under_relations(more, old.relations), Numbering(old.entities.ids), len(old.entities)
@@ -82,7 +92,7 @@ def _changes(old: Splits, more: Splits, now: Splits, new_entities: int) -> list[
         "Skipped {} of the new valid and test tables that the run has.": sum(map(len, more[1:])) - newly_held,
     }
     others = (note.format(count(int(number), "triple")) for note, number in counts.items() if number)
-    return [f"Added {count(int(added.sum()), 'triple')} with no training. New entities: {new_entities:,}.", *others]
+    return [f"Added {count(int(added.sum()), 'triple')}. New entities: {new_entities:,}.", *others]
 
 
 def _renumbered(data: TripleData, entities: np.ndarray, relations: np.ndarray, size: int, kinds: int) -> TripleData:

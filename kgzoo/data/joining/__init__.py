@@ -1,0 +1,1 @@
+"""Adding rows that were read later to a run's data."""
