@@ -2,18 +2,9 @@
 
 from typing import Any, ClassVar
 
-from torch import Tensor
-
-from kgzoo.nn import DotProductScorer, Part
+from kgzoo.nn.plain_scorers import DistMultScorer
 from kgzoo.training.link_predictor import LinkPredictor
 from kgzoo.training.search_space import Range, SearchSpace
-
-
-class DistMultScorer(DotProductScorer):
-    """Σ_d h_d g_d t_d."""
-
-    def query(self, part: Part, first: Tensor, second: Tensor) -> Tensor:
-        return first * second
 
 
 class DistMult(LinkPredictor):

@@ -1,7 +1,6 @@
 """Baseline: a linear item-to-item model in closed form."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -10,8 +9,8 @@ from torch import Tensor
 from kgzoo.checks import require_positive
 from kgzoo.errors import KgzooError
 from kgzoo.nn.networks import InteractionGraph, Query, Scores
-from kgzoo.ops import Adjacency, aggregate, autoencoder
-from kgzoo.predictors.pairs import PairPredictor
+from kgzoo.ops import Adjacency, autoencoder
+from kgzoo.predictors.matrix import MatrixPredictor
 from kgzoo.training.closed_form import HALVE_OR_DOUBLE, ClosedForm, Step
 from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Network
@@ -58,12 +57,12 @@ class EASE(ClosedForm):
         self._gram: tuple[float | None, Tensor] | None = None
 
     def forward(self, graph: InteractionGraph, query: Query) -> Scores:
-        return _scores(self.weights, self._histories(graph, self._half_life), query)
+        scores = self.make_predictor(self, graph).score_items(query.users)  # X B
+        return Scores(scores if query.every_item else scores.gather(1, query.items))
 
-    def make_predictor(self, network: Network, graph: InteractionGraph) -> PairPredictor:
+    def make_predictor(self, network: Network, graph: InteractionGraph) -> MatrixPredictor:
         # Solving replaces the matrix and never writes to it, so the predictor needs no copy.
-        histories = self._histories(graph, self._half_life)
-        return PairPredictor(partial(_scores, self.weights), graph, histories, new_user=_alone, by_user=True)
+        return MatrixPredictor(self._histories(graph, self._half_life), self.weights)
 
     def usual_values(self) -> dict[str, tuple[float, Sequence[Step]]]:
         half_life = self.values.get("half_life") or (2 * self.data.training_events.period if self.reads_log else None)
@@ -92,13 +91,3 @@ class EASE(ClosedForm):
         if half_life is None:
             return graph.histories.weighted(torch.ones(len(graph.interactions), device=graph.device))
         return self.decayed_histories(graph, half_life)
-
-
-def _scores(weights: Tensor, histories: Any, query: Query) -> Scores:
-    scores = aggregate(histories.select_weighted(query.users), None, weights)  # X B
-    return Scores(scores if query.every_item else scores.gather(1, query.items))
-
-
-def _alone(histories: Adjacency, items: Tensor) -> Adjacency:
-    rows = Adjacency(items.new_tensor([0, len(items)]), items, histories.num_sources)
-    return rows.weighted(torch.ones(len(items), device=items.device))

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 from torch import Tensor
 
 from kgzoo.checks import require_choice, require_not_negative, require_positive, require_share
-from kgzoo.nn.kgat_conv import Aggregator
+from kgzoo.nn.kgat_conv import Aggregator, KGATConv
 from kgzoo.nn.networks import InteractionGraph
 from kgzoo.nn.networks.inputs import attribute_edges
 from kgzoo.nn.networks.kgat import Attention, KGATNetwork
+from kgzoo.nn.propagation import is_plain_layer
 from kgzoo.ops.ridge import ridge_predictions
+from kgzoo.predictors.new_users import KGATUsers
 from kgzoo.training.model import attention_arrays
 from kgzoo.training.recommenders import VectorRecommender
 from kgzoo.training.search_space import Range, SearchSpace
@@ -137,9 +139,10 @@ class KGAT(VectorRecommender):
     def new_user(self, graph: InteractionGraph) -> Callable[[Tensor], Tensor] | None:
         if not self.network.history_users or self.network.attention in ("gat", "gcn"):
             return None
-        network = self.snapshot(self.network)
-        item_layers = cache(partial(network.item_layers, graph))
-        return lambda items: network.new_user(item_layers(), items)
+        is_plain = type(self.network) is KGATNetwork and all(
+            is_plain_layer(conv, KGATConv) for conv in self.network.convs
+        )
+        return KGATUsers(self.snapshot(self.network), graph, is_plain)
 
     def attention(self) -> dict[str, np.ndarray] | None:
         if not self.network.interactions or not self.network.convs:  # No path leaves a user.

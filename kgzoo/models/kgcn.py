@@ -4,12 +4,15 @@ from functools import partial
 from typing import Any, ClassVar, Literal
 
 from kgzoo.checks import require_choice, require_positive
-from kgzoo.nn.kgcn_conv import Aggregator
+from kgzoo.nn.kgcn_conv import Aggregator, KGCNConv
 from kgzoo.nn.networks import InteractionGraph
 from kgzoo.nn.networks.kgcn import Encoded, KGCNNetwork
+from kgzoo.nn.propagation import is_plain_layer
 from kgzoo.predictors.base import SCORES_AT_ONCE
+from kgzoo.predictors.pairs import PairPredictor
 from kgzoo.training.recommenders import PairRecommender
 from kgzoo.training.search_space import Range, SearchSpace
+from kgzoo.training.stage import Network
 
 Penalised = Literal["batch", "all"]
 # The kernel's loops run over users, so it needs many of them however many items there are.
@@ -79,6 +82,13 @@ class KGCN(PairRecommender):
 
     def encode(self, graph: InteractionGraph) -> Encoded:
         return self.network.encode(graph)
+
+    def make_predictor(self, network: Network, graph: InteractionGraph) -> PairPredictor:
+        is_plain = type(self.network) is KGCNNetwork and all(
+            is_plain_layer(conv, KGCNConv) for conv in self.network.convs
+        )
+        is_plain &= self.new_user in (None, KGCNNetwork.new_user) and not self.overrides(KGCN, "forward", "encode")
+        return super().make_predictor(network, graph).saved_if(is_plain)
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         tables = [table.weight for table in (self.network.inputs, self.network.user_embeddings) if table is not None]

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import torch
-from torch import Tensor
-
 from kgzoo.errors import KgzooError
+from kgzoo.nn.plain_scorers import RotatEScorer
 from kgzoo.training.link_predictor import LinkPredictor
 
 
@@ -25,9 +23,5 @@ class RotatE(LinkPredictor):
         if self.width % 2:
             raise KgzooError(f"RotatE pairs real and imaginary parts, so its width must be even, not {self.width}.")
 
-    def score(self, head: Tensor, relation: Tensor, tail: Tensor) -> Tensor:
-        real, imaginary = head.chunk(2, -1)
-        angle = torch.complex(*relation.chunk(2, -1)).angle()
-        cos, sin = angle.cos(), angle.sin()
-        rotated = torch.cat([real * cos - imaginary * sin, real * sin + imaginary * cos], -1)
-        return -(rotated - tail).norm(dim=-1)
+    def make_scorer(self) -> RotatEScorer:
+        return RotatEScorer(self.width, self.dropout)

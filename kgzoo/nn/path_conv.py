@@ -12,6 +12,7 @@ from kgzoo.nn.frontier import Frontier, Hop
 from kgzoo.nn.indices import as_indices, index_bound
 from kgzoo.nn.lazy_widths import Widths
 from kgzoo.nn.relational_conv import Edges, Features, Off, RelationalConv, WithAttention
+from kgzoo.ops.dispatch import uncompiled
 from kgzoo.ops.frontier import Selection, select
 from kgzoo.ops.paths import (
     LARGEST_LOGIT,
@@ -188,7 +189,7 @@ class PathConv(RelationalConv):
         totals = sum_at(walk, rows, len(x)).clamp(min=LEAST_FLOW)
         return gates, (flow / totals).gather(0, rows) * walk * sizes.neg().exp() + LEAST_FLOW
 
-    @torch.compiler.disable
+    @uncompiled
     def _inputs(
         self, x: Features, edges: Edges | Hop, edge_type: OptTensor, query: OptTensor, batch: OptTensor
     ) -> tuple[Tensor, Tensor, Tensor, Hop]:

@@ -45,6 +45,11 @@ def propagate_to(
     return [*own, in_row_blocks(layers[-1].combine, own[-1], neighbourhood)]
 
 
+def is_plain_layer(layer: RelationalConv, kind: type) -> bool:
+    """Whether a new layer of this kind would do the same with the same weights."""
+    return type(layer) is kind and is_unchanged(layer, kind)
+
+
 def is_unchanged(layer: RelationalConv, kind: type) -> bool:
     """Whether the layer computes just what its `kind` does, so that its result may be found without calling it."""
     methods = [name for name in ("forward", "combine", "activate") if hasattr(kind, name)]

@@ -12,6 +12,7 @@ from torch_geometric.typing import SparseTensor
 from kgzoo.errors import KgzooError
 from kgzoo.nn.graph import PreparedGraph
 from kgzoo.nn.lazy_widths import LazyWidths
+from kgzoo.ops.dispatch import uncompiled
 
 Features = Tensor | tuple[Tensor, Tensor]
 Edges: TypeAlias = Tensor | PreparedGraph | SparseTensor
@@ -65,7 +66,7 @@ class RelationalConv(LazyWidths, MessagePassing):
     def takes_readable_path(self) -> bool:
         return not self.fuse or self.is_customised
 
-    @torch.compiler.disable
+    @uncompiled
     def prepare(
         self, x: Features, edges: Edges, edge_type: Tensor | None, num_relations: int | None
     ) -> tuple[Tensor, Tensor, PreparedGraph]:

@@ -12,7 +12,7 @@ from kgzoo.nn.indices import as_indices, index_bound
 from kgzoo.ops import edge_dot
 from kgzoo.ops.adjacency import inverse_permutation
 from kgzoo.ops.dense import block_rows
-from kgzoo.ops.dispatch import find_kernel, fits_vectors
+from kgzoo.ops.dispatch import find_kernel, fits_vectors, uncompiled
 
 
 class TransR(nn.Module):
@@ -79,7 +79,7 @@ class TransR(nn.Module):
     def _projection_of_each(self) -> Tensor:
         return self.projection.expand(len(self.relation), -1, -1)
 
-    @torch.compiler.disable
+    @uncompiled
     def project(self, x: Tensor, relation: Tensor) -> Tensor:
         """W_r x for each row, in one matrix product a relation."""
         if len(self.projection) == 1 or not len(relation):
@@ -89,7 +89,7 @@ class TransR(nn.Module):
         parts = [nn.functional.linear(rows, weights[r]) for r, rows in _runs(ordered, x.index_select(0, order))]
         return torch.cat(parts).index_select(0, inverse_permutation(order))
 
-    @torch.compiler.disable
+    @uncompiled
     def attention_logits(self, x_source: Tensor, x_target: Tensor, graph: PreparedGraph) -> Tensor:
         """(W_r e_t)ᵀ tanh(W_r e_h + e_r) for each sorted edge, where h is its target and t its source.
 

@@ -14,6 +14,7 @@ from kgzoo.nn.indices import index_bound
 from kgzoo.ops import dropout
 from kgzoo.ops.chunks import in_chunks
 from kgzoo.ops.convkb_rank import Candidates
+from kgzoo.ops.dispatch import uncompiled
 
 Part = Literal["head", "relation", "tail"]
 # The methods in which a scorer may rely on what its own `score` is.
@@ -259,7 +260,7 @@ def _draw(scores: Tensor, excluded: Tensor, count: int) -> tuple[Tensor, Tensor]
     return columns, probabilities.gather(1, columns)
 
 
-@torch.compiler.disable
+@uncompiled
 def _check_indices(name: str, indices: Tensor, dimensions: int, queries: int, candidates: int) -> None:
     if indices.dim() != dimensions or len(indices) != queries or indices.dtype not in (torch.int32, torch.int64):
         raise KgzooError(

@@ -4,18 +4,22 @@ The switches here hold for the thread or task that sets them. On the CPU, autogr
 `backward`, so a switch also holds for a backward pass that starts inside it.
 """
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import wraps
 from importlib import import_module
 from types import ModuleType
-from typing import NamedTuple
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
 
 from kgzoo.errors import unknown_name
 
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 LANES = 16
 """The float32 numbers in one of the kernels' vectors."""
 
@@ -77,6 +81,21 @@ def fits_kernels(*tensors: Tensor) -> bool:
 def fits_vectors(*tensors: Tensor) -> bool:
     """What the kernels that multiply matrices also need: rows of whole vectors, and no autocast."""
     return all(tensor.size(-1) % LANES == 0 for tensor in tensors) and not torch.is_autocast_enabled("cpu")
+
+
+def uncompiled(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """`torch.compiler.disable`, which would take half a second to import for a program that compiles nothing."""
+    disabled_function: list[Callable[_P, _T]] = []
+
+    @wraps(function)
+    def call(*arguments: _P.args, **options: _P.kwargs) -> _T:
+        if "torch._dynamo" not in sys.modules:
+            return function(*arguments, **options)
+        if not disabled_function:
+            disabled_function.append(torch.compiler.disable(function))
+        return disabled_function[0](*arguments, **options)
+
+    return torch.compiler.disable(function) if "torch._dynamo" in sys.modules else call
 
 
 def portable() -> AbstractContextManager[None]:

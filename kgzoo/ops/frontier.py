@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from kgzoo.ops.adjacency import Adjacency, offsets
-from kgzoo.ops.dispatch import find_kernel
+from kgzoo.ops.dispatch import find_kernel, uncompiled
 
 # Flows are compared by their leading bits, in eight steps to a factor of two, so that they can be sorted by counting.
 ONE, DROPPED_BITS, LEVELS = 0x3F800000, 20, 512
@@ -32,7 +32,7 @@ class Selection(NamedTuple):
     ranks: Tensor
 
 
-@torch.compiler.disable
+@uncompiled
 @torch.no_grad()
 def select(edges: Adjacency, offered: Tensor, flows: Tensor, ptr: Tensor, max_edges: int, max_nodes: int) -> Selection:
     """Follow each query's `max_edges` edges of highest flow, and keep the `max_nodes` nodes that get the most of it.
@@ -72,7 +72,7 @@ def select(edges: Adjacency, offered: Tensor, flows: Tensor, ptr: Tensor, max_ed
     )
 
 
-@torch.compiler.disable
+@uncompiled
 def positions(keys: Tensor, wanted: Tensor) -> Tensor:
     """Where each wanted number stands among the distinct `keys`, or -1. None is negative."""
     if kernel := find_kernel("frontier", len(wanted), torch.empty(0, dtype=torch.float32, device=keys.device)):

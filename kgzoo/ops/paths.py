@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from kgzoo.ops.dispatch import LANES, find_kernel, fits_vectors
+from kgzoo.ops.dispatch import LANES, find_kernel, fits_vectors, uncompiled
 from kgzoo.ops.frontier import Selection
 
 LARGEST_LOGIT = 15.0
@@ -11,7 +11,7 @@ LEAST_FLOW = 1e-14
 """Added to each edge's flow, which would else underflow along a long path."""
 
 
-@torch.compiler.disable
+@uncompiled
 def row_products(x: Tensor, rows: Tensor, table: Tensor, entries: Tensor) -> Tensor:
     """out[h, i] = x[rows[i]] · table[entries[i], h], for a table of [entries, heads, width]."""
     x = x.to(table.dtype)
@@ -36,7 +36,7 @@ def weigh_halves(messages: Tensor, first: Tensor, second: Tensor) -> Tensor:
     return torch.cat([left * first[:, None], right * second[:, None]], 1)
 
 
-@torch.compiler.disable
+@uncompiled
 def sum_messages(
     x: Tensor, table: Tensor, sources: Tensor, relations: Tensor, gates: Tensor, flows: Tensor, edges: Selection
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -53,7 +53,7 @@ def sum_messages(
     return messages.new_zeros(len(edges.nodes), x.size(1)).index_add(0, edges.targets, messages), masses, arrived
 
 
-@torch.compiler.disable
+@uncompiled
 def node_update(
     news: Tensor, own: Tensor, features: Tensor, context: Tensor, batch: Tensor, weight: Tensor, norm: nn.LayerNorm
 ) -> Tensor:

@@ -12,10 +12,10 @@ from torch.nn.functional import embedding_bag
 
 from kgzoo.ops.adjacency import Adjacency
 from kgzoo.ops.dense import block_rows
-from kgzoo.ops.dispatch import find_kernel
+from kgzoo.ops.dispatch import find_kernel, uncompiled
 
 
-@torch.compiler.disable
+@uncompiled
 def aggregate(adjacency: Adjacency, weight: Tensor | None, x: Tensor) -> Tensor:
     """out[t] = Σ weight[e] · x[source of e] over the edges into t. `None` means the adjacency's weights, or ones.
 
@@ -26,7 +26,7 @@ def aggregate(adjacency: Adjacency, weight: Tensor | None, x: Tensor) -> Tensor:
     return _Aggregate.apply(adjacency, None if weight is None else weight.to(x.dtype), x)
 
 
-@torch.compiler.disable
+@uncompiled
 def edge_dot(adjacency: Adjacency, query: Tensor, x: Tensor) -> Tensor:
     """out[e] = query[target of e] · x[source of e]."""
     x = _widen(x)
@@ -41,13 +41,13 @@ def pair_dots(left: Tensor, left_rows: Any, right: Tensor, right_rows: Any) -> T
     return torch.zeros_like(products).index_copy(0, order, products)
 
 
-@torch.compiler.disable
+@uncompiled
 def edge_sum(adjacency: Adjacency, values: Tensor) -> Tensor:
     """The sum of `values`, [edges] or [edges, heads], over the edges into each target."""
     return torch.segment_reduce(_widen(values), "sum", offsets=adjacency.ptr, unsafe=True)
 
 
-@torch.compiler.disable
+@uncompiled
 def edge_softmax(adjacency: Adjacency, logits: Tensor) -> Tensor:
     """Softmax of `logits`, [edges] or [edges, heads], over the edges into each target.
 

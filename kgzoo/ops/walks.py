@@ -10,7 +10,7 @@ from torch import Tensor
 
 from kgzoo.ops.adjacency import Adjacency, offsets
 from kgzoo.ops.chunks import chunk_size
-from kgzoo.ops.dispatch import LANES, find_kernel
+from kgzoo.ops.dispatch import LANES, find_kernel, uncompiled
 from kgzoo.ops.frontier import positions
 
 
@@ -101,7 +101,7 @@ def paths_between(sources: Adjacency, links: Links, ends: Adjacency, backwards: 
     return (found, types, entries) if backwards else (entries, types, found)
 
 
-@torch.compiler.disable
+@uncompiled
 def path_sums(
     x: Tensor, table: Tensor | None, sources: Adjacency, links: Links, ends: Adjacency, backwards: bool = False
 ) -> Tensor:

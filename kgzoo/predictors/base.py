@@ -23,6 +23,11 @@ def to_numpy(values: Array) -> np.ndarray:
     return (values.float() if values.is_floating_point() else values).contiguous().numpy(force=True)
 
 
+def row_arrays(name: str, rows: Any) -> dict[str, Array]:
+    """An `Adjacency` of weighted items, for a file."""
+    return {f"{name}.ptr": rows.ptr, f"{name}.items": rows.sources, f"{name}.weights": rows.weight}
+
+
 class Visits(NamedTuple):
     """Users as they are just now, numbered by their position.
 
@@ -47,6 +52,9 @@ class Visits(NamedTuple):
 class Predictor:
     file: str | None = None
     """The file of a run folder that holds `arrays`. Without one, a loaded run gets its predictor from its model."""
+
+    shares_weights = False
+    """Whether `load` is also given the model's weights, which then need no second copy."""
 
     def arrays(self) -> dict[str, Array]:
         """All that `load` needs."""

@@ -1,5 +1,7 @@
 """What counting alone predicts. Each report shows it beside the model."""
 
+from typing import Any, Self
+
 import numpy as np
 
 from kgzoo.data.known import Known
@@ -10,10 +12,18 @@ class PopularityPredictor(ItemPredictor):
     """Scores an item by its number of interactions."""
 
     takes_histories = True
+    file = "counts.safetensors"
 
     def __init__(self, counts: Array) -> None:
         super().__init__(len(counts))
         self.counts = counts
+
+    @classmethod
+    def load(cls, arrays: dict[str, np.ndarray], data: Any) -> Self:
+        return cls(arrays["counts"])
+
+    def arrays(self) -> dict[str, Array]:
+        return {"counts": self.counts}
 
     def score_items(self, users: Array) -> Array:
         return self.counts[None][np.zeros(len(users), np.int64)]

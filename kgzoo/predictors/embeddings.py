@@ -8,13 +8,15 @@ from torch import Tensor
 
 from kgzoo.nn.complex import ComplExScorer
 from kgzoo.nn.convkb import ConvKB, TransEScorer
+from kgzoo.nn.plain_scorers import DistMultScorer, RotatEScorer
 from kgzoo.nn.triple_scorer import TripleScorer
 from kgzoo.ops.convkb_rank import Candidates
 from kgzoo.predictors.base import Array, Part, Side, TriplePredictor, to_numpy
 
 _TRIPLES_AT_ONCE = 2048
-# The scorers that can be loaded without their model, and the weights of each.
-_SAVED = {ComplExScorer: (), ConvKB: ("filters", "weight"), TransEScorer: ("filters", "weight")}
+# The scorers that can be loaded without their model. A file has the position of one that has no weights.
+_WITH_FILTERS = ConvKB, TransEScorer
+_WITHOUT_WEIGHTS = ComplExScorer, DistMultScorer, RotatEScorer
 
 
 class EmbeddingPredictor(TriplePredictor):
@@ -23,20 +25,24 @@ class EmbeddingPredictor(TriplePredictor):
     def __init__(self, entities: Tensor, relations: Tensor, scorer: TripleScorer, num_relations: int) -> None:
         self.entities, self.relations, self.scorer, self.device = entities, relations, scorer, entities.device
         self.forward_relations, self.inverse_relations = relations.tensor_split([num_relations])
-        self.file = "triples.safetensors" if type(scorer) in _SAVED else None
+        self.file = "triples.safetensors" if type(scorer) in (*_WITH_FILTERS, *_WITHOUT_WEIGHTS) else None
         self._entities, self._relations = Candidates(entities), Candidates(self.forward_relations)
 
     @classmethod
     def load(cls, arrays: dict[str, np.ndarray], data: Any) -> Self:
         weights = {name: torch.from_numpy(values) for name, values in arrays.items()}
         entities, relations = weights.pop("entities"), weights.pop("relations")
+        plain = _WITHOUT_WEIGHTS[int(weights.pop("scorer", 0))]
         with torch.random.fork_rng(devices=[]):
-            scorer = ConvKB(entities.size(1), len(weights["filters"])) if weights else ComplExScorer(entities.size(1))
+            scorer = ConvKB(entities.size(1), len(weights["filters"])) if weights else plain(entities.size(1))
         scorer.load_state_dict(weights)
         return cls(entities, relations, scorer.eval(), len(data.relations))
 
     def arrays(self) -> dict[str, Array]:
-        weights = {name: getattr(self.scorer, name) for name in _SAVED[type(self.scorer)]}
+        if (kind := type(self.scorer)) in _WITH_FILTERS:
+            weights = {name: getattr(self.scorer, name) for name in ("filters", "weight")}
+        else:
+            weights = {"scorer": np.array([position])} if (position := _WITHOUT_WEIGHTS.index(kind)) else {}
         return {"entities": self.entities, "relations": self.relations} | weights
 
     def embeddings(self) -> dict[str, Array]:

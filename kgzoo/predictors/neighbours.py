@@ -1,5 +1,7 @@
 """Recommendations as a sum over a user's items of each one's weighted neighbours."""
 
+from typing import Any, Self
+
 import numpy as np
 import torch
 from scipy.sparse import csr_array
@@ -7,7 +9,7 @@ from torch import Tensor
 
 from kgzoo.ops.adjacency import Adjacency
 from kgzoo.ops.walks import Links, strongest
-from kgzoo.predictors.base import Array, ItemPredictor, to_numpy
+from kgzoo.predictors.base import Array, ItemPredictor, row_arrays, to_numpy
 
 _LEADERS = 128
 
@@ -21,6 +23,7 @@ class NeighbourPredictor(ItemPredictor):
     """
 
     takes_histories = True
+    file = "neighbours.safetensors"
 
     def __init__(self, histories: Adjacency, neighbours: Adjacency, popularity: Tensor) -> None:
         super().__init__(len(popularity))
@@ -29,6 +32,19 @@ class NeighbourPredictor(ItemPredictor):
         self.links = Links.of(neighbours, torch.arange(neighbours.num_edges, device=popularity.device))
         self._matrix = _matrix(neighbours)
         self.unreached = popularity / (1 + popularity.max()) - 1
+        self._parts = {"popularity": popularity} | row_arrays("histories", histories) | row_arrays("links", neighbours)
+
+    @classmethod
+    def load(cls, arrays: dict[str, np.ndarray], data: Any) -> Self:
+        parts, size = {name: torch.from_numpy(values) for name, values in arrays.items()}, len(data.items)
+        histories, neighbours = (
+            Adjacency(parts[f"{name}.ptr"], parts[f"{name}.items"], size).weighted(parts[f"{name}.weights"])
+            for name in ("histories", "links")
+        )
+        return cls(histories, neighbours, parts["popularity"])
+
+    def arrays(self) -> dict[str, Array]:
+        return self._parts
 
     def score_items(self, users: Array) -> Tensor:
         return self._score_all(self._rows(users))

@@ -1,7 +1,7 @@
 """Recommendations by a network that scores each pair of a user and an item."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from kgzoo.nn.networks import InteractionGraph, Query, Scores
 from kgzoo.predictors.base import Array, ItemPredictor, to_numpy
+from kgzoo.predictors.saved_networks import load_network, network_arrays
 
 _PAIRS_AT_ONCE = 2**16
 
@@ -25,6 +26,8 @@ class PairPredictor(ItemPredictor):
         by_user: The network computes all items of a user anyway, so pairs are looked up in those scores.
     """
 
+    shares_weights = True
+
     def __init__(
         self,
         network: Callable[[Any, Query], Scores],
@@ -37,7 +40,24 @@ class PairPredictor(ItemPredictor):
         super().__init__(graph.num_items)
         self.network, self.encoded, self.new_user, self.by_user = network, encoded or graph, new_user, by_user
         self.takes_histories, self.users_at_once = new_user is not None, users_at_once or self.users_at_once
+        self.graph = graph
         self._items = torch.arange(graph.num_items, device=graph.device)[None]
+
+    @classmethod
+    @torch.no_grad()
+    def load(cls, arrays: dict[str, np.ndarray], data: Any) -> Self:
+        network, graph, more = load_network(arrays, data)
+        new_user = network.new_user if more.pop("takes_histories") else None
+        return cls(network, graph, network.encode(graph), new_user, **more)
+
+    def saved_if(self, is_plain: bool) -> Self:
+        """For a `network` that is a model which only passes its queries on to one of kgzoo's own networks."""
+        self.file = "pairs.safetensors" if is_plain else None
+        return self
+
+    def arrays(self) -> dict[str, Array]:
+        more = {name: getattr(self, name) for name in ("users_at_once", "by_user", "takes_histories")}
+        return network_arrays(self.network.network, self.graph, **more)  # type: ignore[attr-defined]
 
     def score_items(self, users: Array) -> Tensor:
         return self._score_all(self.encoded, users)

@@ -1,5 +1,6 @@
 """The kinds of predictor that a run folder can hold, so that a query needs no model."""
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
@@ -9,9 +10,17 @@ KINDS = {
     "triples.safetensors": ("embeddings", "EmbeddingPredictor"),
     "paths.safetensors": ("paths", "PathTriplePredictor"),
     "ranker.safetensors": ("ranker", "PathItemPredictor"),
+    "pairs.safetensors": ("pairs", "PairPredictor"),
+    "matrix.safetensors": ("matrix", "MatrixPredictor"),
+    "neighbours.safetensors": ("neighbours", "NeighbourPredictor"),
+    "counts.safetensors": ("counts", "PopularityPredictor"),
 }
+NEW_USERS = "new_users.safetensors"
+"""It lies beside the vectors, and only a history needs it."""
 
 
-def load_predictor(file: str, arrays: dict[str, Any], data: Any) -> Any:
-    module, name = KINDS[file]
-    return getattr(import_module(f"kgzoo.predictors.{module}"), name).load(arrays, data)
+def load_predictor(file: str, read: Callable[[str], dict[str, Any]], weights: str, data: Any) -> Any:
+    """`read` gives the arrays of a file, and `weights` is that of the model's."""
+    module, name = ("new_users", "NewUsers") if file == NEW_USERS else KINDS[file]
+    kind = getattr(import_module(f"kgzoo.predictors.{module}"), name)
+    return kind.load((read(weights) if kind.shares_weights else {}) | read(file), data)

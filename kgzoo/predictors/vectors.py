@@ -26,6 +26,9 @@ class VectorPredictor(ItemPredictor):
     def load(cls, arrays: dict[str, np.ndarray], data: Any) -> Self:
         return cls(arrays["users"], arrays["items"])
 
+    def with_new_users(self, new_user: Callable[[Array], Array]) -> Self:
+        return type(self)(self.users, self.items, new_user)
+
     def arrays(self) -> dict[str, Array]:
         return {"users": self.users, "items": self.items}
 
@@ -36,7 +39,8 @@ class VectorPredictor(ItemPredictor):
 
     def score_history(self, items: Array) -> Array:
         assert self.new_user is not None
-        return self.new_user(items) @ self.items.T
+        vector = self.new_user(items)
+        return (to_numpy(vector) if isinstance(self.items, np.ndarray) else vector) @ self.items.T
 
     def score_blocks(self, users: Array) -> Iterator[Array]:
         vectors, step = self.users[users], max(1, self._block // len(users))

@@ -266,6 +266,8 @@ class Asking(SavedRun):
     def _item_predictor(self, for_histories: bool) -> Any:
         if not for_histories or self.predictor.takes_histories:
             return self.predictor
+        if self._saved_with_new_users is not None:
+            return self._saved_with_new_users
         if not self.model.predictor.takes_histories:
             raise KgzooError(
                 f"This {self.model_name} cannot serve a user it was not trained on. PathRanker and EASE can, and so "

@@ -15,8 +15,8 @@ from safetensors.numpy import load as load_arrays
 from kgzoo.data import storage
 from kgzoo.errors import KgzooError
 from kgzoo.predictors.calibration import Calibration
-from kgzoo.predictors.saved import KINDS, load_predictor
-from kgzoo.runs.folder import ATTENTION, DETAILS, METRICS, RunFolder
+from kgzoo.predictors.saved import KINDS, NEW_USERS, load_predictor
+from kgzoo.runs.folder import ATTENTION, DETAILS, METRICS, WEIGHTS, RunFolder
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,8 +90,18 @@ class SavedRun:
     @cached_property
     def _saved_predictor(self) -> Any:
         file = next(filter(self.folder.has, KINDS), None)
-        return file and load_predictor(file, load_arrays(self.folder.read(file)), self.data)
+        return file and self._load(file)
+
+    @cached_property
+    def _saved_with_new_users(self) -> Any:
+        has_both = self._saved_predictor is not None and self.folder.has(NEW_USERS)
+        return self._saved_predictor.with_new_users(self._load(NEW_USERS)) if has_both else None
+
+    def _load(self, file: str) -> Any:
+        return load_predictor(file, lambda name: load_arrays(self.folder.read(name)), WEIGHTS, self.data)
 
     @cached_property
     def _attention(self) -> dict[str, Any] | None:
-        return load_arrays(self.folder.read(ATTENTION)) if self.folder.has(ATTENTION) else self.model.attention()
+        if self.folder.has(ATTENTION):
+            return load_arrays(self.folder.read(ATTENTION))
+        return self.model.attention() if self.folder.manifest.get("may_attend", True) else None

@@ -1,6 +1,7 @@
 """A trained model's weights, predictor and attention, to and from a run folder."""
 
 from dataclasses import replace
+from typing import Any
 
 from safetensors.numpy import save as save_arrays
 from safetensors.torch import load, save
@@ -10,7 +11,7 @@ from kgzoo.data.dataset import Dataset
 from kgzoo.errors import KgzooError
 from kgzoo.files import write_bytes
 from kgzoo.predictors.base import to_numpy
-from kgzoo.runs.classes import saved_class
+from kgzoo.runs.classes import class_name, saved_class
 from kgzoo.runs.folder import ATTENTION, MANIFEST, WEIGHTS, RunFolder
 from kgzoo.training.model import Model
 from kgzoo.training.seeding import seeded
@@ -24,12 +25,19 @@ def save_model(model: Model, folder: RunFolder) -> None:
     weights = {name: value.cpu().contiguous().clone() for name, value in model.state_dict().items()}
     # Not save_file, which lets only the owner read the file and hides a full disk behind an error of its own.
     write_bytes(folder.model / WEIGHTS, save(weights))
-    if (predictor := model.predictor).file is not None:
-        arrays = {name: to_numpy(values) for name, values in predictor.arrays().items()}
-        write_bytes(folder.model / predictor.file, save_arrays(arrays))
+    predictor = model.predictor
+    for part in (predictor, getattr(predictor, "new_user", None)):
+        if (file := getattr(part, "file", None)) is not None:
+            arrays = {name: to_numpy(values) for name, values in part.arrays().items()}  # type: ignore[union-attr]
+            write_bytes(folder.model / file, save_arrays(arrays))
     rows = len(model.data.splits.train) + len(getattr(model.data, "triples", ()))
     if rows <= _MOST_ROWS_WITH_ATTENTION and (attention := model.attention()):
         write_bytes(folder.model / ATTENTION, save_arrays(attention))
+
+
+def about_model(model: Model) -> dict[str, Any]:
+    """For the manifest. A query can then refuse an explanation without loading the model."""
+    return {"class": class_name(type(model)), "may_attend": model.overrides(Model, "attention")}
 
 
 def restore_model(folder: RunFolder, data: Dataset) -> Model:

@@ -18,7 +18,6 @@ from kgzoo.errors import DivergedError, KgzooError
 from kgzoo.evaluation.base import HeldOut
 from kgzoo.files import write_bytes, write_text
 from kgzoo.runs.checkpoints import LastCheckpoint, saved_progress
-from kgzoo.runs.classes import class_name
 from kgzoo.runs.config import FitConfig
 from kgzoo.runs.folder import (
     CHECKPOINT,
@@ -36,7 +35,7 @@ from kgzoo.runs.outcomes import Outcomes
 from kgzoo.runs.processes import alone_on, first_seed
 from kgzoo.runs.report import Report
 from kgzoo.runs.run import Run
-from kgzoo.runs.saving import save_model
+from kgzoo.runs.saving import about_model, save_model
 from kgzoo.runs.trainers import new_trainer, usual_signals
 from kgzoo.tracking.wandb_run import WandbRun
 from kgzoo.training.datamodule import KGDataModule
@@ -205,7 +204,7 @@ class Fit:
         settings = self.settings["model"].get("init_args", {}) | self.settings["model"].get("dict_kwargs", {})
         settings |= model.sized_settings()
         about = {"task": model.kind, "model": self.model_name, "settings": settings, "refit": refit}
-        about["class"] = class_name(type(model))
+        about |= about_model(model)
         self.report.write_figures(about)
         self.folder.seal(about)
         if self.given is not None:

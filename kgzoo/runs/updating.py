@@ -19,10 +19,9 @@ from kgzoo.data.dataset import Dataset
 from kgzoo.data.joining.triples import joined, with_relations_of
 from kgzoo.data.wording import count
 from kgzoo.errors import KgzooError
-from kgzoo.runs.classes import class_name
 from kgzoo.runs.folder import CONFIG, DETAILS, METRICS, MODEL, RunFolder
 from kgzoo.runs.report import Report
-from kgzoo.runs.saving import save_model
+from kgzoo.runs.saving import about_model, save_model
 from kgzoo.runs.trainers import usual_signals, without_lightning_chatter
 from kgzoo.text import speaker
 from kgzoo.tracking.progress import StageProgress
@@ -94,10 +93,7 @@ def _write(run: Any, model: Model, folder: RunFolder, say: Callable[[str], None]
         details = {"notes": run.details["notes"] + model.data.notes, "calibration": run.calibration}
         scratch.write_json(f"{MODEL}/{DETAILS}", run.details | details)
         about = {name: run.folder.manifest[name] for name in ("task", "model", "refit")}
-        about |= {
-            "class": class_name(type(model)),
-            "settings": run.folder.manifest["settings"] | model.sized_settings(),
-        }
+        about |= about_model(model) | {"settings": run.folder.manifest["settings"] | model.sized_settings()}
         report = Report(scratch, say, name=folder.path.resolve().name)
         report.write_figures(about)
         scratch.seal(about)

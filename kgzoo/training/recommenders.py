@@ -13,6 +13,7 @@ from kgzoo.data.graphs import connected_triples
 from kgzoo.evaluation.recommendation import EvaluationSettings, RecommendationEvaluator
 from kgzoo.nn.networks import InteractionGraph, Query, Vectors
 from kgzoo.predictors.base import Array, ItemPredictor
+from kgzoo.predictors.new_users import NewUsers
 from kgzoo.predictors.pairs import PairPredictor
 from kgzoo.predictors.vectors import VectorPredictor
 from kgzoo.queries.recommend import Recommendations
@@ -125,13 +126,9 @@ class VectorRecommender(Recommender):
     def make_predictor(self, network: Network, graph: InteractionGraph) -> VectorPredictor:
         (users, items), (own, guessed) = self._vectors(network, graph), self.new_item_mix.tolist()
         items = _mixed(graph, items, self.guess_items(graph, items) if guessed else None, own, guessed)
-        vector_of, objective = self.new_user(graph), self.objective
-
-        @torch.no_grad()
-        def new_user(history: Array) -> Tensor:
-            return objective.scaled(Vectors(vector_of(torch.as_tensor(history, device=items.device)), items[:0])).users  # type: ignore[misc]
-
-        return VectorPredictor(users.detach().clone(), items, vector_of and new_user)
+        vector_of = self.new_user(graph)
+        new_user = vector_of and NewUsers(vector_of, self.objective.temperature, items.device)
+        return VectorPredictor(users.detach().clone(), items, new_user)
 
     def adopt_choices(self, held_out: "VectorRecommender") -> None:
         self.new_item_mix.copy_(held_out.new_item_mix)

@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -8,9 +10,11 @@ import torch
 from pandas.testing import assert_frame_equal
 
 import kgzoo
-from kgzoo.models import KGCN, MF, ComplEx
+from kgzoo.models import KGCN, MF, MODELS, ComplEx
+from kgzoo.queries.recommend import Recommendations
 from kgzoo.runs.folder import ATTENTION, MANIFEST
-from tests.graphs import clubs
+from kgzoo.training.closed_form import ClosedForm
+from tests.graphs import clubs, families
 from tests.kernels import reaching
 
 VECTORS, TRIPLES = "vectors.safetensors", "triples.safetensors"
@@ -101,3 +105,42 @@ def test_a_vector_model_with_scores_of_its_own_ranks_by_them(fit):
 def test_a_pair_model_that_was_fitted_in_float64_answers_as_it_did(fit):
     run = fit("KGCN", clubs(), epochs=1, dim=8, trainer={"precision": "64-true"})
     assert_frame_equal(kgzoo.load(run.path).recommend("u1"), run.recommend("u1"), atol=1e-4)
+
+
+HISTORY_MODELS = {"KGAT", "KGCN", "KGNNLS", "RippleNet", "PathRanker", "EASE", "RP3beta", "Favourites", "Popularity"}
+EVERY_QUERY = """
+import contextlib, io, sys
+from kgzoo.cli.main import main
+for path, *commands in {jobs!r}:
+    for command in map(str.split, commands):
+        with contextlib.redirect_stdout(io.StringIO()):
+            assert main([command[0], path, *command[1:]]) == 0, (path, command)
+    print(path, sorted(sys.modules.keys() & {{"pytorch_lightning", "wandb", "torch", "torch._dynamo"}}))
+"""
+
+
+def test_no_query_of_any_model_imports_lightning_and_each_answers_as_its_model(fit):
+    jobs = {}
+    for name, (_, task, _) in MODELS.items():
+        settings = {} if issubclass(getattr(kgzoo.models, name), ClosedForm) else {"epochs": 1}
+        settings |= {"PathRanker": {"vector_epochs": 1, "steps": 2}, "PathPredictor": {"queries": 32}}.get(name, {})
+        run = fit(name, families(8) if task == "link" else clubs(), refit=False, **settings)
+        if task == "link":
+            commands = ["predict --head elder1 --relation knows", "similar --entity elder1", "score"]
+            expected = run.model.predict_step([("elder1", "knows", None)])
+            assert_frame_equal(kgzoo.load(run.path).predict("elder1", "knows"), expected, atol=1e-4)
+        else:
+            commands = ["recommend", "recommend --item i1", "score"] + ["recommend --history i1"] * (
+                name in HISTORY_MODELS
+            )
+            of_model = Recommendations(run.data, lambda _, run=run: run.model.predictor)
+            for asked in [{"users": "u1"}, {"history": ["i1", "i5"]}][: 1 + (name in HISTORY_MODELS)]:
+                scores = kgzoo.load(run.path).recommend(**asked)["score"]
+                np.testing.assert_allclose(scores, of_model.answer(**asked).table()["score"], atol=1e-4)
+        jobs[name] = [str(run.path), *commands]
+    first = ["EASE", "MF", "Popularity", "PathRanker"]
+    script = EVERY_QUERY.format(jobs=[*map(jobs.pop, first), *jobs.values()])
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    loaded = [line.partition(" ")[2] for line in done.stdout.splitlines()]
+    assert loaded[2:4] == ["[]", "['torch']"] and loaded[-1] == "['torch', 'torch._dynamo']"

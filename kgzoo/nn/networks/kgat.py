@@ -46,7 +46,9 @@ class KGATNetwork(nn.Module):
         init_std: float,
         max_norm: float | None,
     ) -> None:
+        settings = {name: value for name, value in locals().items() if name not in ("self", "graph", "__class__")}
         super().__init__()
+        self.settings = settings
         self.layer_decay, self.attention, self.interactions = layer_decay, attention, interactions
         self.history_users, self.attribute_items, self.hide_targets = history_users, attribute_items, hide_targets
         self.neighbours, self.max_norm = neighbours, max_norm

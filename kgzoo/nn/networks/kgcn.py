@@ -51,7 +51,9 @@ class KGCNNetwork(nn.Module):
         attribute_items: bool,
         init_std: float,
     ) -> None:
+        settings = {name: value for name, value in locals().items() if name not in ("self", "graph", "__class__")}
         super().__init__()
+        self.settings = settings
         self.neighbours, self.temperature, self.attribute_items = neighbours, temperature, attribute_items
         self.inputs = Table(graph, "entities", width=dim, std=init_std)
         self.user_embeddings = None if history_users else Table(graph, "users", width=dim, std=init_std)
