@@ -66,6 +66,7 @@ class InteractionData:
         item_numbers: (item, relation, number) rows of the attributes that the triples hold only as ranges.
         item_words: (item, word) rows.
         user_facts: (user, relation, value) rows, over `user_relations` and `user_values`.
+        user_numbers: As `item_numbers`.
         recent_sales: Each item's users in train, the recent ones counting more. Only for dated rows.
         columns: For each kind of table, the header that it had and the position of each role, for an update.
     """
@@ -87,6 +88,7 @@ class InteractionData:
     user_relations: Vocabulary | None = None
     user_values: Vocabulary | None = None
     user_facts: np.ndarray | None = None
+    user_numbers: np.ndarray | None = None
     recent_sales: np.ndarray | None = None
     events: pa.Table | None = None
     columns: dict[str, Any] = field(default_factory=dict)

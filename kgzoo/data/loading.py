@@ -82,6 +82,12 @@ def with_more_interactions(
     if "repeats" in options and options["repeats"] != old.repeats:
         raise KgzooError(f"An update cannot change {flag('repeats')}. Fit a new run.")
     inherited = {name: fitted_with[name] for name in _INHERITED if fitted_with.get(name) is not None}
+    if (
+        old.columns.get("layout") == "kgat"
+        and isinstance(source, str | PathLike)
+        and Path(source, "train.txt").exists()
+    ):
+        inherited["layout"] = "kgat"  # Its other files, which would show that, seldom come again.
     tables, settings = _locate_addition(source, "recommendation", inherited | options)
     settings.refuse(*FOR_LINKS, "sample_negatives", because="this update adds to a recommender's rows")
     return joined_interactions(old, replace(tables, earlier=old), settings)

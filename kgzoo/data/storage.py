@@ -19,6 +19,7 @@ from kgzoo.files import write_bytes
 
 _ARRAYS = "data.safetensors"
 EVENTS = "events.arrow"
+_NEVER_LEARNED = "unseen_entities", "recent_sales", "item_numbers", "user_numbers"
 # What only the models that read the whole log depend on.
 _WITH_THE_LOG = "personal_entities", "words", "item_words", "user_relations", "user_values", "user_facts"
 
@@ -42,12 +43,7 @@ def _parts(data: Dataset) -> tuple[dict[str, np.ndarray], dict[str, Vocabulary],
 def digest(data: Dataset, held_out: bool = True, log: bool = False) -> str:
     """A hash of the ids and rows, with or without the validation and test rows, and the rest of the `log`."""
     arrays, vocabularies, plain = _parts(data)
-    for name in (
-        "unseen_entities",
-        "recent_sales",
-        "item_numbers",
-        *(() if log else _WITH_THE_LOG),
-    ):  # No weight depends on them.
+    for name in (*_NEVER_LEARNED, *(() if log else _WITH_THE_LOG)):
         arrays.pop(name, None), vocabularies.pop(name, None)
     if log and isinstance(data, InteractionData):
         events = data.training_events

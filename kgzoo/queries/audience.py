@@ -10,7 +10,7 @@ from kgzoo.data.known import Known
 from kgzoo.predictors.ranking import top_k
 from kgzoo.queries.answers import Answers, Columns, in_blocks
 from kgzoo.queries.conditions import Facts
-from kgzoo.queries.inputs import listed
+from kgzoo.queries.inputs import ids_of
 from kgzoo.queries.lookups import Lookups
 from kgzoo.queries.recommend import Recommendations
 from kgzoo.queries.rules import Filters
@@ -26,7 +26,7 @@ class Audiences:
 
     def answer(self, items: Any, k: int, filters: Filters, exclude_known: bool | None) -> Answers:
         data, lookups = self.data, Lookups()
-        asked = lookups.known(data.items, listed(items), "item")
+        asked = lookups.known(data.items, list(ids_of(items, data.items, "item")), "item")
         allowed = filters.rules(data.users, lambda: self._facts, lookups).allowed
         predictor, users = (
             self.recommendations.predictor(False),

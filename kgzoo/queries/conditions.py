@@ -10,14 +10,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from kgzoo.data.dataset import InteractionData, TripleData
+from kgzoo.data.spelling import normaliser
 from kgzoo.data.vocabulary import Vocabulary, as_id
 from kgzoo.errors import KgzooError, unknown_name
+from kgzoo.queries.inputs import listed
 
 Where: TypeAlias = str | Iterable[str] | Mapping[str, Any]
 _CONDITION = re.compile(r"(?s)(.+?)(!=|<=|>=|==?|<|>)(.*)")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _RANGE, _DATE = re.compile(r"-?\d[^ ]*\.\.-?\d[^ ]*"), re.compile(r"\d{4}-\d\d-\d\d([ T][\d:]+)?")
-_YES_OR_NO = dict.fromkeys(("true", "y", "t", "1"), "yes") | dict.fromkeys(("false", "n", "f", "0"), "no")
 _TYPE = "type"
 
 
@@ -29,12 +30,12 @@ class Condition(NamedTuple):
 
 def parse(where: Where) -> list[Condition]:
     if isinstance(where, Mapping):
-        lists = {str(name): [each] if np.isscalar(each) else each for name, each in where.items()}
-        if empty := [name for name, values in lists.items() if not isinstance(values, Iterable) or not len(values)]:  # type: ignore[arg-type]
+        lists = {str(name): [] if each is None else listed(each) for name, each in where.items()}
+        if empty := [name for name, values in lists.items() if not values]:
             raise KgzooError(f"where gives {empty[0]!r} no value. Give one, or a list of them.")
         return [Condition(name, "=", as_id(value)) for name, values in lists.items() for value in values]
     found = []
-    for text in [where] if isinstance(where, str) else where:
+    for text in listed(where):
         if not (parts := _CONDITION.fullmatch(str(text).strip())):
             raise KgzooError(f"Write a condition as in brand=Acme, brand!=Acme or price<20, and not as {text!r}.")
         found.append(Condition(parts[1].strip(), parts[2].replace("==", "="), parts[3].strip()))
@@ -79,7 +80,9 @@ class Facts:
     def of_users(cls, data: InteractionData) -> "Facts":
         nothing = Vocabulary("attribute", [])
         rows = np.zeros((0, 3), np.int64) if data.user_facts is None else data.user_facts
-        return cls(len(data.users), data.user_relations or nothing, data.user_values or nothing, rows)
+        return cls(
+            len(data.users), data.user_relations or nothing, data.user_values or nothing, rows, data.user_numbers
+        )
 
     @classmethod
     def of_entities(cls, data: TripleData) -> "Facts":
@@ -98,17 +101,16 @@ class Facts:
     def _owners(self, name: str, sign: str, text: str) -> np.ndarray:
         column, number = self._column(name), _number(text)
         if sign == "=":
-            for spelled in (str, str.casefold, _yes_or_no):
-                if values := [
-                    n for each, own in column.spellings.items() if spelled(each) == spelled(text) for n in own
-                ]:
-                    return column.owners[np.isin(column.values, values)]
+            normal = normaliser(column.spellings)
+            if values := [n for each, own in column.spellings.items() if normal(each) == normal(text) for n in own]:
+                return column.owners[np.isin(column.values, values)]
             if np.isnan(number) or column.numbers is None:
                 raise unknown_name(name, text, column.spellings)
         if column.numbers is None:
             raise KgzooError(f"The run has no numbers or dates for {name!r}, so {sign} cannot compare it. Use = or !=.")
-        if np.isnan(number):
-            raise KgzooError(f"{name}{sign}{text} needs a number, or a date as in 2024-01-31.")
+        has_dates = any(map(_DATE.match, column.spellings))
+        if np.isnan(number) or bool(_DATE.fullmatch(text)) != has_dates:
+            raise KgzooError(f"{name}{sign}{text} needs {'a date, as in 2024-01-31' if has_dates else 'a number'}.")
         owners, numbers = column.numbers
         return owners[_ORDERS.get(sign, operator.eq)(numbers, number)]
 
@@ -138,10 +140,6 @@ class Facts:
         numbers = np.array(list(map(_number, ids)))
         is_exact = not np.isnan(numbers).all() and not any(map(_RANGE.fullmatch, ids))
         return _Column(owners, values, spellings, (owners, numbers[codes]) if is_exact else None)
-
-
-def _yes_or_no(text: str) -> str:
-    return _YES_OR_NO.get(text.casefold(), text.casefold())
 
 
 def _number(text: str) -> float:

@@ -1,10 +1,10 @@
 """Files and DataFrames of ids, read as data is."""
 
 import re
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -22,12 +22,31 @@ from kgzoo.data.wording import quote
 from kgzoo.errors import KgzooError
 from kgzoo.queries.inputs import PAIR, ByUser
 
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 _SAMPLE = 1000
 _HEADER_ROLES = {"item": "item_id", "user": "user_id"}
 _QUOTED = re.compile(r'^"([^"]*)"$')
 _PLAIN = DataOptions()
 
 
+def _without_data_flags(read: Callable[_P, _T]) -> Callable[_P, _T]:
+    """The readers' messages advise flags that only a fit has."""
+
+    @wraps(read)
+    def reading(*arguments: _P.args, **options: _P.kwargs) -> _T:
+        try:
+            return read(*arguments, **options)
+        except KgzooError as error:
+            kept = [part for part in re.split(r"(?<=\.) ", str(error)) if "--data." not in part]
+            if len(kept) == 0 or "--data." not in str(error):
+                raise
+            raise KgzooError(f"{' '.join(kept)} Save it as CSV in UTF-8, with dates as in 2024-01-31.") from error
+
+    return reading
+
+
+@_without_data_flags
 def read_ids(given: Any, vocabulary: Vocabulary, argument: str, users: Vocabulary | None) -> list[str] | ByUser:
     """One id a line, the column of a table that has the most of them, or rows of a user and an item."""
     role = _HEADER_ROLES.get(vocabulary.kind, "named")
@@ -54,6 +73,7 @@ def read_ids(given: Any, vocabulary: Vocabulary, argument: str, users: Vocabular
     return [header[best]] * (not closeness(header[best], role) and _known(vocabulary, [header[best]])) + cells
 
 
+@_without_data_flags
 def read_columns(given: Any, roles: Sequence[str], argument: str, relations: Vocabulary | None) -> list[list[str]]:
     sheet = _sheet(given, argument, "interactions" if tuple(roles) == PAIR else "triples")
     if sheet is None:
@@ -93,7 +113,7 @@ def _columns(sheet: Sheet, roles: Sequence[str], by_time: bool = False) -> list[
     try:
         table = choose_columns(sheet, "interactions" if tuple(roles) == PAIR else "triples", _PLAIN, asks=False)
     except KgzooError as error:
-        first = sheet.header or [column[0].as_py() for column in sheet.columns]
+        first = sheet.header or sheet.first_row
         raise KgzooError(
             f"{sheet.origin} needs the columns {', '.join(roles)}, and starts with {quote(first)}."
         ) from error

@@ -68,6 +68,8 @@ def columns_of(rows: Rows, roles: Sequence[str], argument: str, relations: Vocab
 
 def _cells(row: Any, roles: Sequence[str], argument: str, optional: bool) -> list[Any]:
     cells = [row.get(role) for role in roles] if isinstance(row, Mapping) else listed(row)
+    if optional and None not in cells:
+        cells = [None if cell in _MISSING or cell != cell else cell for cell in cells]
     if len(cells) != len(roles) or (not optional and any(cell is None for cell in cells)):
         raise KgzooError(f"Each row of {argument} must have {', '.join(roles)}, unlike {row!r:.200}.")
     return cells

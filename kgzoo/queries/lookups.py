@@ -32,10 +32,13 @@ class Lookups:
         if unknown := dict.fromkeys(as_id(names[row]) for row in np.flatnonzero(found < 0).tolist()):
             if lone and len(unknown) == 1 and (found < 0).all():
                 vocabulary.indices(unknown)  # Raises, with the nearest names.
-            self.counts[argument] = self.counts.get(argument, 0) + len(unknown)
-            what = count(len(unknown), f"unknown {vocabulary.kind}")
-            self.notes.append(f"{outcome} {what} in {argument}: {quote(unknown, _EXAMPLES)}.")
+            self.count(vocabulary, list(unknown), argument, outcome)
         return found
+
+    def count(self, vocabulary: Vocabulary, unknown: Sequence[str], argument: str, outcome: str) -> None:
+        self.counts[argument] = self.counts.get(argument, 0) + len(unknown)
+        what = count(len(unknown), f"unknown {vocabulary.kind}")
+        self.notes.append(f"{outcome} {what} in {argument}: {quote(unknown, _EXAMPLES)}.")
 
     def known(self, vocabulary: Vocabulary, names: Sequence[Any], argument: str, needed: bool = True) -> np.ndarray:
         """The indices of the known names, in their order. If they are `needed`, one at least must be known."""

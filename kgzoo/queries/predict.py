@@ -33,11 +33,12 @@ class Predictions:
         """Each query is a triple in which one part is missing."""
         lookups = Lookups()
         triples, missing = self._read(columns_of(queries, PARTS, "queries", self.data.relations), lookups)
-        if filters.are_given and len({part == 1 for part in missing.tolist()}) > 1:
+        triples, missing, asks_relations = triples[is_known := (triples >= 0).all(1)], missing[is_known], missing == 1
+        if filters.are_given and asks_relations.any() and not asks_relations.all():
             raise KgzooError("The rules cannot cover both entities and relations. Ask for the relations apart.")
-        if filters.where is not None and (missing == 1).any():
+        if filters.where is not None and asks_relations.any():
             raise KgzooError("where chooses among entities, and a relation is asked for. Use candidates or exclude.")
-        allowed = filters.rules(self.vocabularies[int((missing == 1).any())], lambda: self.facts, lookups).allowed
+        allowed = filters.rules(self.vocabularies[int(asks_relations.any())], lambda: self.facts, lookups).allowed
 
         def blocks() -> Iterator[Columns]:
             for block in in_blocks(len(triples), self.queries_at_once, "queries"):
@@ -68,7 +69,7 @@ class Predictions:
         return top_k([scores], k, left_out, allowed)
 
     def _read(self, columns: list[list[Any]], lookups: Lookups) -> tuple[np.ndarray, np.ndarray]:
-        """The queries whose ids are known, and the position of each one's missing part."""
+        """The queries, with -1 for an unknown id, and the position of each one's missing part."""
         is_given = np.array([[cell is not None for cell in column] for column in columns], bool).T
         if (wrong := is_given.sum(1) != 2).any():
             which = f" Query {wrong.argmax() + 1} does not." * (len(wrong) > 1)
@@ -80,8 +81,7 @@ class Predictions:
                 triples[is_given[:, part], part] = lookups.find(
                     vocabulary, names, PARTS[part], outcome, len(column) == 1
                 )
-        is_known = (triples >= 0).all(1)
-        return triples[is_known], is_given[is_known].argmin(1)
+        return triples, is_given.argmin(1)
 
     def _columns(self, triples: np.ndarray, ranked: Ranked) -> Columns:
         parts = list(zip(PARTS, self.vocabularies, triples.T, strict=True))
@@ -90,7 +90,7 @@ class Predictions:
         return ids | {"rank": ranked.ranks, "score": ranked.scores} | names
 
     def standing(self, triple: np.ndarray, missing: int, predictor: Any) -> tuple[float, int | None]:
-        """A triple's score and rank as an answer for its `missing` part, among those that `table` would list.
+        """A triple's score and rank as an answer for its `missing` part, among those that `answer` would list.
 
         An answer of a type that the relation does not take has no rank.
         """

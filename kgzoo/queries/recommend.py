@@ -16,7 +16,7 @@ from kgzoo.queries.conditions import Facts
 from kgzoo.queries.inputs import by_user, ids_of, is_table, listed
 from kgzoo.queries.lists import for_users, for_visits, has_history
 from kgzoo.queries.lookups import Lookups
-from kgzoo.queries.rules import NO_FILTERS, Filters
+from kgzoo.queries.rules import NO_FILTERS, Filters, Rules
 from kgzoo.queries.user_attributes import user_facts
 
 NEW_USER = "new user"
@@ -43,7 +43,7 @@ class Recommendations:
         new_users: bool = False,
     ) -> Answers:
         data, lookups = self.data, Lookups()
-        rules = filters.rules(data.items, lambda: self.facts, lookups, data.users)
+        rules = filters.rules(data.items, lambda: self.facts, lookups, data.users, new_users)
         if histories is not None:
             if any(each is not None for each in (users, history, attributes)):
                 raise KgzooError("histories names its own users. Leave out users, history and attributes.")
@@ -53,12 +53,9 @@ class Recommendations:
         elif users is not None:
             asked, added = self._users(users, lookups), None
         else:
-            asked, added = (
-                np.arange(len(data.users)) if rules.candidates is None else np.unique(rules.candidates.keys),
-                None,
-            )
-        if rules.candidates is not None and (idle := len(np.setdiff1d(asked, rules.candidates.keys))):
-            lookups.notes.append(f"No list for {count(idle, 'user')} with no candidate.")
+            asked = np.arange(len(data.users)) if rules.candidates is None else np.unique(rules.candidates.keys)
+            added = None
+        self._note_strangers(rules, asked, users is None and added is None, lookups)
         facts, has_added = user_facts(data, attributes or {}), added is not None and len(added.keys) > 0
         predictor = self.predictor(has_added)
         if len(facts) and not predictor.reads_attributes:
@@ -89,6 +86,17 @@ class Recommendations:
                 yield columns
 
         return Answers(len(asked), blocks, lookups)
+
+    def _note_strangers(self, rules: Rules, asked: np.ndarray, asks_all: bool, lookups: Lookups) -> None:
+        """A rule for a misspelled user would do nothing."""
+        for argument, own in (("candidates", rules.candidates), *(("exclude", each) for each in rules.left_out)):
+            if own is not None and len(
+                strangers := np.setdiff1d(own.keys[own.keys >= NOBODY], () if asks_all else asked)
+            ):
+                outcome = "Gave the bestsellers to" if np.isin(strangers, asked).all() else "Skipped the rows of"
+                lookups.count(self.data.users, list(lookups.ids_at(self.data.users, strangers)), argument, outcome)
+        if rules.candidates is not None and (idle := len(np.setdiff1d(asked, rules.candidates.keys))):
+            lookups.notes.append(f"No list for {count(idle, 'user')} with no candidate.")
 
     def _users(self, users: Any, lookups: Lookups) -> np.ndarray:
         names: Any = ids_of(users, self.data.users, "users")

@@ -50,9 +50,14 @@ class Filters:
         return self.candidates is not None or self.exclude is not None or self.where is not None
 
     def rules(
-        self, answers: Vocabulary, facts: Callable[[], Facts], lookups: Lookups, users: Vocabulary | None = None
+        self,
+        answers: Vocabulary,
+        facts: Callable[[], Facts],
+        lookups: Lookups,
+        users: Vocabulary | None = None,
+        are_new: bool = False,
     ) -> Rules:
-        """With `users`, the candidates and the excluded answers may differ from user to user."""
+        """With `users`, the candidates and the excluded answers may differ from user to user, who may all be new."""
         if not self.are_given:
             return Rules()
         is_allowed = np.ones(len(answers), bool) if self.where is None else facts().meeting(self.where)
@@ -63,10 +68,15 @@ class Filters:
             if isinstance(ids := ids_of(given, answers, argument, users), ByUser):
                 assert users is not None
                 found, owners = lookups.find(answers, ids.items, argument, lone=False), users.find(ids.users)
+                owners = np.full_like(owners, -1) if are_new else owners
                 own[argument] = Known(lookups.numbered(ids.users, owners)[found >= 0], found[found >= 0])
                 continue
             is_listed = np.zeros(len(answers), bool)
-            is_listed[lookups.known(answers, ids, argument, needed=argument == "candidates")] = True
+            if argument == "candidates":
+                is_listed[lookups.known(answers, ids, argument)] = True
+            else:  # A list of what is out of stock may well hold just one product, and a new one.
+                found = lookups.find(answers, ids, argument, lone=isinstance(given, str | int))
+                is_listed[found[found >= 0]] = True
             is_allowed &= is_listed if argument == "candidates" else ~is_listed
         allowed = None if is_allowed.all() else np.flatnonzero(is_allowed)
         return Rules([own["exclude"]] if "exclude" in own else [], allowed, own.get("candidates"))

@@ -32,7 +32,12 @@ class Scores:
         """By default the rows that the model has learned from."""
         lookups, rows = Lookups(), self.data.splits.train
         if given is not None:
-            names = zip(self.roles, self.vocabularies, columns_of(given, self.roles, "rows"), strict=True)
+            names = zip(
+                self.roles,
+                self.vocabularies,
+                columns_of(given, self.roles, "pairs" if self.has_pairs else "triples"),
+                strict=True,
+            )
             found = [
                 lookups.numbered(own, lookups.find(vocabulary, own, role, "No score for", lone=len(own) == 1))
                 for role, vocabulary, own in names

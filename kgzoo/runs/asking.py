@@ -157,7 +157,7 @@ class Asking(SavedRun):
             pairs: Rows of user and item.
         """
         if pairs is not None and (triples is not None or self.task == "link"):
-            raise KgzooError(f"A {self.model_name} run scores {'triples' if self.task == 'link' else 'pairs'} only.")
+            raise KgzooError(f"This {self.model_name} run scores {'triples' if self.task == 'link' else 'pairs'} only.")
         return self._scores.answer(triples if pairs is None else pairs)
 
     def stream(self, query: str, *arguments: Any, **options: Any) -> Iterator[pd.DataFrame]:
@@ -245,7 +245,7 @@ class Asking(SavedRun):
             )
             return self._reasons.of_pair(int(user[0]), int(item[0]), known.lookup(user)[1] if known else user[:0], k)
         if self._walks:
-            raise KgzooError(f"A {self.model_name} follows other paths for each relation, so give the relation too.")
+            raise KgzooError(f"This {self.model_name} follows other paths for each relation, so give the relation too.")
         return self._explanations.between(start, end, k)
 
     def _explain_triple(self, head: Any, relation: Any, tail: Any, side: Side, k: int) -> pd.DataFrame:

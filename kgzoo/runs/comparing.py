@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -56,7 +55,7 @@ def compare(
     shared = [name for name in outcomes[0].figures if all(name in own.figures for own in outcomes)]
     if not shared:
         raise KgzooError("These runs have no figure in common. Fit them with the same --model.cutoffs.")
-    if (figure := figure.rpartition("/")[2].lower() if figure else shared[0]) not in shared:
+    if (figure := figure.lower() if figure else shared[0]) not in shared:
         raise unknown_name("figure", figure, shared)
     groups = sorted(_grouped(opened, [own.figures[figure] for own in outcomes]), key=lambda each: -np.mean(each.values))
     table = pd.DataFrame([_row(group, groups, figure) for group in groups])
@@ -106,7 +105,7 @@ def _row(group: _Group, groups: list[_Group], figure: str) -> dict[str, Any]:
     alike = [each.setup for each in groups if each.setup["model"] == group.setup["model"]]
     varied = [name for name, value in group.setup.items() if any(each.get(name) != value for each in alike)]
     return {
-        "runs": " ".join(_name(run.path, groups) for run in runs),
+        "runs": " ".join(_name(run, groups) for run in runs),
         "model": " ".join(
             [group.setup["model"], *(f"{name}={group.setup[name]}" for name in varied if name != "data")]
         ),
@@ -121,6 +120,7 @@ def _row(group: _Group, groups: list[_Group], figure: str) -> dict[str, Any]:
     }
 
 
-def _name(path: Path, groups: list[_Group]) -> str:
-    is_shared = any(run.path.name == path.name and run.path != path for each in groups for run in each.runs.values())
-    return f"{path.parent.name}/{path.name}" if is_shared else path.name
+def _name(run: Run, groups: list[_Group]) -> str:
+    others = (other for group in groups for other in group.runs.values() if other.path != run.path)
+    name = run.folder.name
+    return f"{run.folder.outer.parent.name}/{name}" if any(other.folder.name == name for other in others) else name

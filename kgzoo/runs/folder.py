@@ -63,6 +63,15 @@ class RunFolder:
             raise KgzooError(f"The search in {self.path} has not finished. Run `kgzoo tune --resume {self.path}`.")
         return RunFolder(self.path / Path(best).name)
 
+    @property
+    def outer(self) -> Path:
+        """The folder of its search, or else its own."""
+        return self.path.parent if (self.path.parent / SEARCH).is_file() else self.path
+
+    @property
+    def name(self) -> str:
+        return self.path.relative_to(self.outer.parent).as_posix()
+
     def require_unused(self) -> None:
         if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
             unfinished = (self.path / CONFIG).exists() and not self.is_finished

@@ -22,7 +22,7 @@ def test_on(run: Any, source: Any, options: dict[str, Any], say: Say) -> dict[st
     """The figures on another graph's test split, from that graph's own training triples."""
     if not getattr(run.model, "answers_new_entities", False):
         other = " PathPredictor can." if run.task == "link" else ""
-        raise KgzooError(f"A {run.model_name} run cannot run on another graph.{other} Fit a new run on that data.")
+        raise KgzooError(f"This {run.model_name} run cannot run on another graph.{other} Fit a new run on that data.")
     old = run.data
     targets = old.target_relations and {"target_relations": old.relations.ids_at(np.array(old.target_relations))}
     reading = loading.read(source, task="link", **(targets or {}) | options)

@@ -66,7 +66,7 @@ class Run(Asking):
             quiet: Print no notes and no progress.
             **options: The `--data.*` flags. By default the rows are read as the fit read its own.
         """
-        folder = Path(out) if out else RunFolder.new_under(self.path.parent, self.model_name.lower()).path
+        folder = Path(out) if out else RunFolder.new_under(self.folder.outer.parent, self.model_name.lower()).path
         return import_module("kgzoo.runs.updating").update(self, data, options, folder, epochs, quiet)
 
     @property

@@ -85,7 +85,7 @@ class SavedRun:
 
     def require_task(self, task: str) -> None:
         if task != self.task:
-            raise KgzooError(f"A {self.model_name} run answers `{_QUERY_OF[self.task]}`, not `{_QUERY_OF[task]}`.")
+            raise KgzooError(f"This {self.model_name} run answers `{_QUERY_OF[self.task]}`, not `{_QUERY_OF[task]}`.")
 
     @cached_property
     def _saved_predictor(self) -> Any:

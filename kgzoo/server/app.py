@@ -82,7 +82,7 @@ def make_app(current: Current, token: str | None = None) -> FastAPI:
     @app.get("/health", description="Says that the server is ready, and which run answers.")
     async def health() -> dict[str, Any]:
         run = current.run
-        about = {"run": run.path.name, "model": run.model_name, "task": run.task, "explains": run.can_explain}
+        about = {"run": run.folder.name, "model": run.model_name, "task": run.task, "explains": run.can_explain}
         return {"status": "ok", **about, "needs_token": bool(token)}
 
     add_pages(app)
@@ -104,6 +104,8 @@ def _is_short(query: str, arguments: dict[str, Any]) -> bool:
 
 
 def _answered(run: Run, query: str, arguments: dict[str, Any]) -> Response:
+    if query == "score" and not arguments:
+        raise KgzooError("Give the rows to score, as triples or as pairs.")
     answers, is_search = (
         run.answers(query, **arguments),
         query == "predict" and arguments.keys().isdisjoint(("head", "tail", "queries")),
@@ -125,7 +127,7 @@ def _answered(run: Run, query: str, arguments: dict[str, Any]) -> Response:
 
 def _matching(run: Run, body: bodies.Names) -> Response:
     if (vocabulary := getattr(run.data, _VOCABULARIES[body.kind], None)) is None:
-        raise KgzooError(f"A {run.model_name} run has no {_VOCABULARIES[body.kind]}.")
+        raise KgzooError(f"This {run.model_name} run has no {_VOCABULARIES[body.kind]}.")
     found = np.zeros(len(vocabulary), bool)
     for texts in (each for each in (vocabulary.ids, vocabulary.names) if each is not None):
         found |= pc.match_substring(texts, body.text, ignore_case=True).fill_null(False).to_numpy(False)
@@ -141,7 +143,7 @@ def _records(run: Run, blocks: list[Columns], headers: dict[str, str] | None = N
 
 
 def _about(run: Run) -> dict[str, str]:
-    return {"Kgzoo-Run": quote(run.path.name), "Cache-Control": "no-store"}
+    return {"Kgzoo-Run": quote(run.folder.name), "Cache-Control": "no-store"}
 
 
 def _refusal(detail: str, status: int) -> Response:

@@ -15,7 +15,7 @@ class Current:
     """A request takes `run` once and keeps it, so a switch disturbs none."""
 
     def __init__(self, run: Run | str | PathLike) -> None:
-        self.path = run.path if isinstance(run, Run) else Path(run).expanduser().absolute()
+        self.path = run.folder.outer if isinstance(run, Run) else Path(run).expanduser().absolute()
         self.run, self._switching = _warmed(run if isinstance(run, Run) else Run(self.path.resolve())), threading.Lock()
 
     def switch(self, name: str | None) -> None:
@@ -24,9 +24,12 @@ class Current:
         if name is not None and ("\0" in name or not path.resolve().is_relative_to(home)):
             raise KgzooError("The server switches only to a run in the folder that holds its first one.")
         with self._switching:
-            if (other := Run(path.resolve())).task != self.run.task:
-                raise KgzooError(f"That is a {other.model_name} run, which answers other queries than this server's.")
-            self.run = _warmed(other)
+            try:
+                if (other := Run(path.resolve())).task != self.run.task:
+                    raise KgzooError(f"That run's model, {other.model_name}, answers other queries than this server's.")
+                self.run = _warmed(other)
+            except OSError as error:
+                raise KgzooError(f"That run cannot be read: {error.strerror}.") from error
 
 
 def _warmed(run: Run) -> Run:

@@ -140,13 +140,83 @@ def test_a_users_entity_in_new_triples_is_never_shown():
         (table("c0 p1", "customer sku"), {"repeats": True}, "cannot change"),
         (table("c0 p1", "customer sku"), {"split": "random"}, "splits nothing"),
         (table("c0 p1", "who what"), {}, "cannot tell which column"),
-        (table("c0 p1 2", "kunde sku menge"), {}, None),
+        (table("c0 p1 2", "kunde sku menge"), {}, "may hold interactions, or be about items"),
     ],
 )
-def test_a_doubtful_update_is_refused_or_read_as_interactions(more, options, message):
+def test_a_doubtful_update_is_refused(more, options, message):
     old = load(shop(), **UNSPLIT)
-    if message is None:
-        assert len(updated(old, more).splits.train) == len(old.splits.train) + 1
-        return
     with pytest.raises(KgzooError, match=message):
         updated(old, more, **options)
+
+
+def written(folder, text, name="today.csv"):
+    (folder / name).write_text(text)
+    return folder / name
+
+
+@pytest.mark.parametrize(("first", "then"), [("7", "7.0"), ("7.0", "7")])
+def test_a_whole_number_is_one_id_with_or_without_its_point(tmp_path, first, then):
+    old = load(written(tmp_path, f"user,item\n{first},{first}\n8,x\n"), **UNSPLIT)
+    data = updated(old, written(tmp_path, f"user,item\n{then},x\n8,{then}\n"))
+    assert (list(data.users), list(data.items), len(data.splits.train)) == ([first, "8"], [first, "x"], 4)
+
+
+@pytest.mark.parametrize(
+    ("text", "where", "expected"),
+    [
+        ("sku,price\np1,300\n", "price>100", 1),
+        ("sku,colour\np1,red\np2,red\np3,blue\n", "colour=red", 2),
+        ("sku,in_stock\np1,false\np2,0\np3,No\np5,TRUE\n", "in_stock=no", 16 + 3 - 1),
+        ("sku,brand\np1,acme\n", "brand=ACME", 21),
+    ],
+)
+def test_a_lone_table_of_a_few_cells_changes_the_items_in_the_runs_own_spelling(tmp_path, text, where, expected):
+    old = load(shop(), **UNSPLIT)
+    data = updated(old, written(tmp_path, text))
+    assert (len(data.users), len(data.items), Facts.of_items(data).meeting(where).sum()) == (120, 80, expected)
+    assert set(data.entities) - set(old.entities) <= {"red", "blue"}
+
+
+def test_rows_without_a_header_and_dates_of_one_day_are_read_as_the_fits_were(tmp_path):
+    first = written(
+        tmp_path, "user,item,date,qty\n" + "".join(f"c1,p{day},{day:02}/05/2024,1\n" for day in range(1, 29))
+    )
+    for fitted_with in ({}, {"time_format": "%d/%m/%Y", "text_columns": ["desc"]}):
+        old = load(first, **UNSPLIT, time_format=fitted_with.get("time_format"))
+        for day in ("03/06/2024", "2024-06-03"):
+            more = written(tmp_path, f"c1,p2,{day},3\nc3,p2,{day},-2\n", "more.csv")
+            rows = updated(old, more, fitted_with).events.to_pandas()[-2:]
+            assert rows["returned"].tolist() == [False, True] and (rows["time"] == "2024-06-03").all()
+    assert len(updated(load(shop(), **UNSPLIT), {"items": table("p80 2", "sku price")}, fitted_with).items) == 81
+
+
+def test_lines_of_a_user_and_their_items_stay_so(tmp_path):
+    (first := tmp_path / "first").mkdir()
+    written(first, "0 1 2\n1 0\n", "train.txt"), written(first, "org_id remap_id\na 0\nb 1\n", "user_list.txt")
+    old, lines = load(first, valid_fraction=0.0), written(tmp_path, "0 3 4 5\n2 1 2 5\n", "train.txt")
+    assert len(updated(old, tmp_path).splits.train) == 9
+    with pytest.raises(KgzooError, match="a user's items on each line"):
+        updated(old, lines)
+
+
+@pytest.mark.parametrize(("had", "sent", "expected"), [(2, 1, 2), (1, 2, 2), (2, 2, 2)])
+def test_equal_rows_are_counted(had, sent, expected):
+    rows = table("a x 2024-01-01, b y 2024-01-02", "user item date")
+    data = updated(load(rows.iloc[[1] + [0] * had], repeats=True, **UNSPLIT), rows.iloc[[0] * sent])
+    assert len(data.events) == 1 + expected
+    assert len(updated(updated(data, table("a x", "user item")), table("a x", "user item")).events) == 3 + expected
+
+
+def test_users_numbers_and_items_dates_compare_exactly():
+    tables = shop()
+    tables["users"]["age"], tables["items"]["added"] = np.arange(120), pd.date_range("2024-01-01", periods=80)
+    data = updated(load(tables, **UNSPLIT), {"users": table("c0 200", "customer age")})
+    assert data.users.ids_at(np.flatnonzero(Facts.of_users(data).meeting("age>118"))) == ["c0", "c119"]
+    facts = Facts.of_items(data)
+    assert [facts.meeting(where).sum() for where in ("added<2024-01-04", {"added": pd.Timestamp("2024-01-02")})] == [
+        3,
+        1,
+    ]
+    for where, message in (("added<2024", "needs a date"), ("price<2024-01-01", "needs a number"), (5, "as in brand")):
+        with pytest.raises(KgzooError, match=message):
+            facts.meeting(where)

@@ -93,7 +93,7 @@ def test_unknown_ids_in_a_batch_are_counted_and_a_lone_one_is_an_error(run):
         {"users": ["c1x"]},
         {"history": "p1x"},
         {"candidates": ["p1x", "p2x"]},
-        {"exclude": ["p1x"]},
+        {"exclude": "p1x"},
         {"item": "p1x"},
     ):
         with pytest.raises(KgzooError, match=r"Nearest: '[cp]1'"):
@@ -187,3 +187,12 @@ def test_an_empty_file_excludes_nothing_and_histories_follow_their_times(run, tm
     same(run.recommend("c1", exclude=tmp_path / "none.txt"), run.recommend("c1"))
     (tmp_path / "h.csv").write_text("session,sku,time\ns,p1,2024-05-02\ns,p2,2024-05-01\n")
     same(run.recommend(histories=tmp_path / "h.csv"), run.recommend(histories={"s": ["p2", "p1"]}))
+
+
+def test_rules_reach_a_session_that_has_a_customers_id_and_a_misspelled_user_is_counted(run):
+    asked = {"histories": {"c1": ["p1"]}, "new_users": True, "k": 3}
+    first, *others = run.recommend(**asked)["item"]
+    assert run.recommend(**asked, exclude={"c1": [first]})["item"][:2].tolist() == others
+    for rule in ({"C1": ["p5"]}, ["p999"]):
+        with pytest.warns(SkippedWarning, match="1 unknown"):
+            same(run.recommend("c1", exclude=rule), run.recommend("c1"))

@@ -178,3 +178,8 @@ def test_the_commands_do_the_same(run, tmp_path, capsys):
     assert json.loads(capsys.readouterr().out) == run.test(other, quiet=True)
     assert main(["update", str(run.path)]) == 1
     assert "--data.source" in capsys.readouterr().err
+
+
+def test_a_file_of_false_triples_alone_removes_them(run, tmp_path):
+    updated = run.update(family_splits()["train"][:2].assign(label=0), tmp_path / "new", quiet=True)
+    assert len(updated.data.splits.train) == len(run.data.splits.train) - 2

@@ -35,7 +35,7 @@ def test_it_ends_with_the_best_trial_as_a_run_and_a_config_that_repeats_it(searc
     assert len(table) == 9 and "dim" not in table and table["lr"].isna().tolist() == [True] + [False] * 8
     assert "pruned" in table["outcome"].tolist()
     assert run.metrics["val/ndcg@5"] == pytest.approx(best["val/ndcg@5"]) and best["trial"] > 0
-    assert kgzoo.load(out).path == run.path
+    assert kgzoo.load(out).path == run.path and run.folder.name == f"{out.name}/trial-{best['trial']}"
     settings = yaml.safe_load((out / "config.yaml").read_text())["model"]["init_args"]
     assert (settings["lr"], settings["dim"]) == (pytest.approx(best["lr"]), 8)
     assert fit(None, TABLES, config=out / "config.yaml").metrics["test/ndcg@5"] == run.metrics["test/ndcg@5"]

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from kgzoo.data.indexing.cell_values import split_cells
 from kgzoo.data.indexing.item_tables import ItemTables
 from kgzoo.data.options import DataOptions, flag
+from kgzoo.data.spelling import normaliser
 from kgzoo.data.tables.columns import find_column
 from kgzoo.data.tables.headers import closeness, same_name
 from kgzoo.data.tables.sheet import TEXT, Column, Sheet, encode, text_column
@@ -118,6 +119,15 @@ def read_attributes(
     return found
 
 
+def ranged_numbers(attributes: list[Attribute], relations: np.ndarray) -> np.ndarray | None:
+    """(row, relation, number) for the attributes that were grouped into ranges."""
+    ranged = (
+        (each, relation) for each, relation in zip(attributes, relations, strict=True) if each.numbers is not None
+    )
+    rows = [np.column_stack(np.broadcast_arrays(each.rows, relation, each.numbers)) for each, relation in ranged]  # type: ignore[arg-type]
+    return np.concatenate(rows) if rows else None
+
+
 def _property_and_value(header: list[str], others: list[int]) -> list[int]:
     """Those two columns, if the table has a row for each of an item's properties."""
     found = [[n for n in others if closeness(header[n], role)] for role in ("attribute", "value")]
@@ -142,6 +152,12 @@ def as_entities(
     Values that become ranges come with their numbers. The column's `earlier` entities settle its ranges and spellings.
     """
     codes, distinct = encode(text_column(values))
+    if before := [text.removeprefix(f"{name}=") for text in earlier]:
+        normal, exact = normaliser(before), set(before)
+        usual = {normal(text): text for text in reversed(before)}
+        distinct = pa.array(
+            [text if text in exact else usual.get(normal(text), text) for text in distinct.to_pylist()], TEXT
+        )
     numbers, dates = _numbers(distinct, name, remarks)
     numeric, spell = np.isfinite(numbers), dates.spelled if dates else "{:.12g}".format
     # A few words may stand among the numbers, such as "on request".
@@ -159,11 +175,11 @@ def as_entities(
         # So that 1995, 1995.0 and 1995,0 are one value.
         spelled = map(dates.spelled if dates else "{:.15g}".format, np.where(numeric, numbers, 0))
         distinct = pc.if_else(numeric, pa.array(spelled, TEXT), distinct)
-    is_item, before = _among(distinct, items), pd.Index(earlier, object).unique()
+    is_item, entities = _among(distinct, items), pd.Index(earlier, object).unique()
     # A number or a yes means nothing without its column, and a brand is not the product that has its name.
     needs_prefix = numeric | is_quantity | is_binary(text_column(distinct)) | (is_item & ~is_item.all())
     prefixed = pc.binary_join_element_wise(pa.scalar(name, TEXT), distinct, pa.scalar("=", TEXT))
-    needs_prefix = (needs_prefix | _among(prefixed, before)) & ~_among(distinct, before)
+    needs_prefix = (needs_prefix | _among(prefixed, entities)) & ~_among(distinct, entities)
     return text_column(pc.if_else(needs_prefix, prefixed, distinct).take(codes)), numbers[codes] if ranges else None
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kgzoo.data.dataset import InteractionData
-from kgzoo.data.indexing.attributes import NOTHING_EARLIER, Attribute, Earlier, read_attributes
+from kgzoo.data.indexing.attributes import NOTHING_EARLIER, Attribute, Earlier, ranged_numbers, read_attributes
 from kgzoo.data.indexing.item_tables import ItemTables
 from kgzoo.data.indexing.lookalikes import note_lookalikes
 from kgzoo.data.indexing.numbering import MISSING, Numbering, names_for, positions
@@ -97,14 +97,8 @@ def index_knowledge(
         Vocabulary("entity", entity_ids, names),
         named_vocabulary("relation", relations.ids, source.relation_names),
         triples,
-        _numbers(facts, kinds),
+        ranged_numbers(facts, kinds),
     )
-
-
-def _numbers(facts: list[Attribute], relations: np.ndarray) -> np.ndarray | None:
-    ranged = ((each, relation) for each, relation in zip(facts, relations, strict=True) if each.numbers is not None)
-    rows = [np.column_stack(np.broadcast_arrays(each.rows, relation, each.numbers)) for each, relation in ranged]  # type: ignore[arg-type]
-    return np.concatenate(rows) if rows else None
 
 
 def _distinct(triples: np.ndarray | pd.DataFrame, notes: list[str]) -> np.ndarray:

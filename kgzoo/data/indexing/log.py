@@ -1,7 +1,9 @@
 """Every row of the interactions, with all that it says, before any is merged or held out."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,14 +16,17 @@ from kgzoo.data.indexing.numbering import Numbering
 from kgzoo.data.indexing.positives import NEGATIVE, POSITIVE, Rule, require_known_kinds, returns_of
 from kgzoo.data.indexing.splitting import TRAIN, Plan
 from kgzoo.data.indexing.user_table import UserTable
+from kgzoo.data.layouts.earlier import described
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import DataOptions, flag
 from kgzoo.data.tables import values
 from kgzoo.data.tables.columns import Columns
-from kgzoo.data.tables.sheet import TEXT, as_mask, encode, equal_to, joined, text_column
+from kgzoo.data.tables.sheet import TEXT, Column, as_mask, encode, equal_to, joined, text_column
 from kgzoo.data.tables.times import DAY, Times, read_times
 from kgzoo.data.wording import count, quote
 from kgzoo.errors import KgzooError
+
+_SAMPLED_TIMES = 64
 
 
 @dataclass
@@ -62,14 +67,13 @@ def read_log(source: Source, plan: Plan, options: DataOptions, has_graph: bool) 
             table = _linked_only(table, about, notes)
         if not blocks:
             rule = Rule.of(table, options)
-            source.remember("interactions", table)
-            source.columns["interactions"]["is_click"] = rule.is_click
+            source.columns["interactions"] = described(table) | {"is_click": rule.is_click}
         rows = pd.DataFrame(_numbers_of(table, kinds), range(len(table.sheet)))
         rows["user"] = users.add(table.ids("user"))
         rows["item"] = items.add(table.ids("item"))
         rows["verdict"] = rule.verdicts(table, rows, options, notes)
         rows["given"] = rows["part"] = np.int8(part)
-        if (times := _times(table, plan, options, notes)) is not None:
+        if (times := _times(table, plan, options, source)) is not None:
             rows["time"] = times.values
             rows["moment"] = _basket_times(table, rows) if "basket" in table.positions else rows["time"]
             are_dates &= times.are_dates
@@ -112,8 +116,8 @@ def _numbers_of(table: Columns, kinds: Numbering) -> dict[str, np.ndarray]:
     return found
 
 
-def _times(table: Columns, plan: Plan, options: DataOptions, notes: list[str]) -> Times | None:
-    sheet, roles = table.sheet, table.positions
+def _times(table: Columns, plan: Plan, options: DataOptions, source: Source) -> Times | None:
+    sheet, roles, notes = table.sheet, table.positions, source.notes
     if "time" not in roles:
         if plan.kind in ("calendar", "time"):
             raise KgzooError(
@@ -132,7 +136,7 @@ def _times(table: Columns, plan: Plan, options: DataOptions, notes: list[str]) -
         whole = pc.or_(pc.match_substring(days, ":"), pc.equal(days, ""))
         cells = pc.if_else(whole, days, pc.binary_join_element_wise(days, table.cells("clock"), pa.scalar(" ", TEXT)))
     try:
-        times = read_times(cells, partial(sheet.reject, roles["time"]), options.time_format)
+        times = _read_times(cells, partial(sheet.reject, roles["time"]), options.time_format, source)
         undated = np.isnan(times.values)
         if 0.5 < undated.mean() < 1 or (undated.all() and plan.kind != "auto"):
             sheet.reject(roles["time"], undated, "is no time, and neither are most of the others. Fill them in.")
@@ -144,6 +148,27 @@ def _times(table: Columns, plan: Plan, options: DataOptions, notes: list[str]) -
     if undated.any():
         notes.append(f"{sheet.name}: took {count(int(undated.sum()), 'row')} with no time as the oldest.")
     return None if undated.all() else times
+
+
+def _read_times(cells: Column, reject: Any, form: str | None, source: Source) -> Times:
+    """An update's times may be written in another way. If they could be read in two, some of the fit's settle it."""
+    sample = cells.take(np.arange(0, len(cells), 1 + len(cells) // _SAMPLED_TIMES)).unique().to_pylist()
+    source.columns["interactions"].setdefault("times", sample)
+    try:
+        return read_times(cells, reject, form)
+    except KgzooError:
+        if source.earlier is None:
+            raise
+        sample = source.earlier.columns.get("interactions", {}).get("times", [])
+        for earlier in (sample[:0], sample):
+            with suppress(KgzooError):
+                times = read_times(joined([cells, text_column(earlier)]), _refuse)
+                return times._replace(values=times.values[: len(cells)])
+        raise
+
+
+def _refuse(_wrong: np.ndarray, problem: str) -> None:
+    raise KgzooError(problem)
 
 
 def _basket_times(table: Columns, rows: pd.DataFrame) -> pd.Series:

@@ -59,7 +59,7 @@ class Plan:
         if self.kind == "given":
             taken = " and ".join(name for name, share in (("valid", self.valid), ("test", self.test)) if share)
             method = f"as given, with {taken} taken from train {method}" if taken else "as given"
-        total = sum(map(len, splits))
+        total = max(1, sum(map(len, splits)))
         sizes = (f"{len(rows):,} {name} ({len(rows) / total:.0%})" for name, rows in splits._asdict().items())
         empty = " or ".join(name for name, rows in splits._asdict().items() if not len(rows))
         untested = f" A run will have no {empty} figures." if empty else ""

@@ -8,7 +8,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kgzoo.data.indexing.attributes import NOTHING_EARLIER, ROW_NUMBERS, Attribute, Earlier, as_entities, is_unshared
+from kgzoo.data.indexing.attributes import (
+    NOTHING_EARLIER,
+    ROW_NUMBERS,
+    Attribute,
+    Earlier,
+    as_entities,
+    is_unshared,
+    ranged_numbers,
+)
 from kgzoo.data.indexing.cell_values import split_cells
 from kgzoo.data.indexing.item_tables import names_its_pairs, varies_within
 from kgzoo.data.indexing.numbering import MISSING, Numbering, is_first, positions
@@ -48,16 +56,18 @@ class UserTable(NamedTuple):
             source.notes.append(f"The table of users is not used. {error}")
             return None
 
-    def facts(self, users: pa.Array) -> dict[str, Vocabulary | np.ndarray]:
+    def facts(self, users: pa.Array) -> dict[str, Vocabulary | np.ndarray | None]:
         """The fields of `InteractionData`."""
         if not self.attributes:
             return {}
         owners, values = positions(self.ids, users), Numbering()
         codes = values.add(joined(each.values for each in self.attributes))
-        owners = np.concatenate([owners[each.rows] for each in self.attributes])
+        attributes = [each._replace(rows=owners[each.rows]) for each in self.attributes]
+        owners = np.concatenate([each.rows for each in attributes])
         relations = np.arange(len(self.attributes)).repeat([len(each.rows) for each in self.attributes])
         return {
             "user_relations": Vocabulary("attribute", [each.relation for each in self.attributes]),
+            "user_numbers": ranged_numbers(attributes, np.arange(len(attributes))),
             "user_values": Vocabulary("value", values.ids),
             "user_facts": np.column_stack([owners, relations, codes])[is_first(owners * len(values.ids) + codes)],
         }
@@ -103,13 +113,13 @@ def _attributes(table: Columns, interactions: Columns, options: DataOptions, sou
         rows, values = split_cells(sheet.columns[column], name, options.value_separator, notes)
         if not len(values):
             continue
-        values, prefix = as_entities(values, name, _NOTHING, notes, earlier.values.get(name, []))[0], f"{name}="
+        (values, numbers), prefix = as_entities(values, name, _NOTHING, notes, earlier.values.get(name, [])), f"{name}="
         prefixed = pc.binary_join_element_wise(pa.scalar(prefix, TEXT), values, pa.scalar("", TEXT))
         values = text_column(pc.if_else(pc.starts_with(values, prefix), values, prefixed))
         if options.user_attributes is None and name not in earlier.values and is_unshared(values, _NOTHING):
             unshared.append(name)
         else:
-            found.append(Attribute(name, rows, values))
+            found.append(Attribute(name, rows, values, numbers))
     if found:
         notes.append(f"{sheet.name}: PathRanker reads the users' {quote((each.relation for each in found), 30)}.")
     if unshared:

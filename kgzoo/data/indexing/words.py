@@ -1,5 +1,7 @@
 """The words of items' names and descriptions."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,7 +9,7 @@ import pyarrow.compute as pc
 from kgzoo.data.indexing.item_tables import ItemTables
 from kgzoo.data.indexing.numbering import is_first, positions
 from kgzoo.data.options import DataOptions, flag
-from kgzoo.data.tables.columns import Columns, find_column
+from kgzoo.data.tables.columns import Columns, find_column, position_of
 from kgzoo.data.tables.headers import words_of
 from kgzoo.data.tables.sheet import encode, joined, text_column
 from kgzoo.data.tables.values import is_missing
@@ -30,6 +32,11 @@ def index_words(
     """The words and the distinct (item, word) rows, if any two items share one or they `are_more` of a run's."""
     if not options.words:
         return None, None
+    if are_more and about.items and options.text_columns:
+        sheet = about.items.sheet
+        options = replace(
+            options, text_columns=[n for n in options.text_columns if position_of(sheet, str(n)) is not None]
+        )
     table, owners, texts = about.items, [np.arange(len(items))[:0]], []
     if items.names is not None:
         owners, texts = [np.arange(len(items))], [text_column(items.names.fill_null(""))]

@@ -45,20 +45,13 @@ def joined_knowledge(
     added = more[~rows_in(more, before)]
     if len(more):
         notes.append(f"Added {count(len(added), 'triple')}, which replace {int(is_replaced.sum()):,}.")
-    ranged = (
-        [old.item_numbers[~rows_in(old.item_numbers[:, :2].astype(np.int64), listed)]]
-        if old.item_numbers is not None
-        else []
-    )
-    if (own := new.item_numbers) is not None:
-        ranged.append(np.column_stack([own[:, 0], numbers[own[:, 1].astype(np.int64)], own[:, 2]]))
     data = replace(
         data,
         items=Vocabulary("item", item_ids, None if names is None else names[: len(item_ids)]),
         entities=Vocabulary("entity", ids, names),
         relations=relations,
         triples=np.concatenate([before[~is_replaced], added]),
-        item_numbers=np.concatenate(ranged) if ranged else None,
+        item_numbers=_joined_numbers(old.item_numbers, new.item_numbers, numbers, listed),
     )
     personal = None if old.personal_entities is None else entities[old.personal_entities]
     data = replace(data, personal_entities=_personal(data, personal, added))
@@ -79,12 +72,25 @@ def joined_user_facts(data: InteractionData, table: UserTable | None) -> Interac
     relations, user_relations = _extended(data.user_relations, new["user_relations"])
     values, user_values = _extended(data.user_values, new["user_values"])
     users, own_relations, own_values = new["user_facts"].T
-    before, more = (
-        _NO_ROWS if data.user_facts is None else data.user_facts,
-        np.column_stack([users, relations[own_relations], values[own_values]]),
+    before = _NO_ROWS if data.user_facts is None else data.user_facts
+    more = np.column_stack([users, relations[own_relations], values[own_values]])
+    return replace(
+        data,
+        user_relations=user_relations,
+        user_values=user_values,
+        user_facts=np.concatenate([before[~rows_in(before[:, :2], more[:, :2])], more]),
+        user_numbers=_joined_numbers(data.user_numbers, new["user_numbers"], relations, more[:, :2]),
     )
-    facts = np.concatenate([before[~rows_in(before[:, :2], more[:, :2])], more])
-    return replace(data, user_relations=user_relations, user_values=user_values, user_facts=facts)
+
+
+def _joined_numbers(
+    old: np.ndarray | None, new: np.ndarray | None, relations: np.ndarray, replaced: np.ndarray
+) -> np.ndarray | None:
+    """`relations` renumbers those of the `new` rows, and the (owner, relation) pairs `replaced` have new values."""
+    parts = [] if old is None else [old[~rows_in(old[:, :2].astype(np.int64), replaced)]]
+    if new is not None:
+        parts.append(np.column_stack([new[:, 0], relations[new[:, 1].astype(np.int64)], new[:, 2]]))
+    return np.concatenate(parts) if parts else None
 
 
 def _extended(old: Vocabulary | None, new: Vocabulary) -> tuple[np.ndarray, Vocabulary]:

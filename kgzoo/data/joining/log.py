@@ -42,7 +42,8 @@ def joined_log(
         more = _like(rows, log, are_dates, kinds, notes)
         for name, own in zip(PAIR, (log.users, log.items), strict=True):
             more[name] = ids[name].add(text_column(own))[more[name]]
-        rows, learned = _without_overlap(rows, more, old.repeats, notes), more[more["part"] == TRAIN]
+        are_new = old.repeats and not ("time" in rows and "time" in log.rows)
+        rows, learned = _without_overlap(rows, more, are_new, notes), more[more["part"] == TRAIN]
     known = {
         name: [np.arange(len(vocabulary)), learned[name], ids[name].add(listed)]
         for name, vocabulary, listed in zip(PAIR, (old.users, old.items), (listed_users, listed_items), strict=True)
@@ -117,22 +118,23 @@ def _like(rows: pd.DataFrame, log: Log, are_dates: bool, kinds: Numbering, notes
     return more.reindex(columns=rows.columns).astype(rows.dtypes)
 
 
-def _without_overlap(rows: pd.DataFrame, more: pd.DataFrame, repeats: bool, notes: list[str]) -> pd.DataFrame:
-    """Both, with a row that an export brings again counted once. Without times, a repeat cannot be told from that."""
-    if repeats and "time" not in rows:
+def _without_overlap(rows: pd.DataFrame, more: pd.DataFrame, are_new: bool, notes: list[str]) -> pd.DataFrame:
+    """Both, with a row that an export brings again counted once, unless the rows `are_new` whatever they say."""
+    if are_new:
         notes.append(f"Added {count(len(more), 'row')}. With no times, each counts as a new event.")
         return pd.concat([rows, more], ignore_index=True)
-    is_near = rows_in(rows[PAIR], more[PAIR])
-    same = [name for name in rows if name != "part"]
-    old, new = (
-        pd.util.hash_pandas_object(each[same].round({"time": 3}), index=False) for each in (rows[is_near], more)
-    )
-    # A held-out row that comes again to be learned from is replaced. So is a row with no time, whose order counts.
-    is_replaced = old.isin(new[more["part"] == TRAIN])
-    is_skipped = new.isin(old[~is_replaced]) | (new.isin(old) & (more["part"] != TRAIN))
-    again = int(new.isin(old).sum())
+    old, new = _row_hashes(rows[rows_in(rows[PAIR], more[PAIR])]), _row_hashes(more)
+    # A row that comes again to be learned from replaces the old one, which may have been held out.
+    is_again, is_replaced = new.isin(old), old.isin(new[more["part"] == TRAIN])
+    again = int(is_again.sum())
     notes.append(f"Added {count(len(more) - again, 'row')}." + f" The run had {again:,} more already." * bool(again))
-    return pd.concat([rows.drop(old.index[is_replaced]), more[~is_skipped]], ignore_index=True)
+    return pd.concat([rows.drop(old.index[is_replaced]), more[~is_again | (more["part"] == TRAIN)]], ignore_index=True)
+
+
+def _row_hashes(rows: pd.DataFrame) -> pd.Series:
+    """Rows that say the same are told apart by how many such came before."""
+    hashes = pd.util.hash_pandas_object(rows.drop(columns="part").round({"time": 3}), index=False)
+    return hashes + hashes.groupby(hashes).cumcount().astype(np.uint64)
 
 
 def _named(new: Vocabulary, old: Vocabulary) -> Vocabulary:

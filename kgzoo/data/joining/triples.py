@@ -10,6 +10,7 @@ from kgzoo.data.dataset import Splits, TripleData
 from kgzoo.data.entity_types import UNTYPED
 from kgzoo.data.indexing.numbering import MISSING, Numbering, positions, rows_in
 from kgzoo.data.indexing.splitting import note_unseen
+from kgzoo.data.layouts.earlier import respelled
 from kgzoo.data.tables.sheet import text_column
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.data.wording import count, quote
@@ -45,6 +46,8 @@ def with_relations_of(old: TripleData, more: TripleData) -> TripleData:
 def joined(old: TripleData, more: TripleData) -> TripleData:
     """`old` with the rows of `more`, split by split. Its ids keep their numbers. Of two labels the later one counts."""
     more, numbering, size = under_relations(more, old.relations), Numbering(old.entities.ids), len(old.entities)
+    spelled = Vocabulary("entity", respelled(more.entities.ids, old.entities.ids), more.entities.names)
+    more = replace(more, entities=spelled)
     numbering.add(text_column(more.entities.ids.take(np.unique(more.splits.train[:, ::2]))))
     ids, relations = numbering.ids, np.arange(len(old.relations))
     unseen = numbering.add(text_column(ids[:0] if old.unseen_entities is None else old.unseen_entities.ids))

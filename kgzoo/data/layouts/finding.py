@@ -78,6 +78,7 @@ def _from_folder(folder: Folder, options: DataOptions, has_flagged_files: bool) 
             f"and {flag('triples')}."
         )
     source.notes.insert(0, f"Layout: {layout}.")
+    source.columns["layout"] = layout
     return replace(source, found=frozenset(source.tables))
 
 

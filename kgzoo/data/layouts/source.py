@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from kgzoo.data.dataset import InteractionData
+from kgzoo.data.layouts.earlier import columns_as_before, described, with_earlier_ids
 from kgzoo.data.options import DataOptions, Task
-from kgzoo.data.tables.columns import OPTIONAL, ROLE_NAMES, Columns, choose_columns, position_of
+from kgzoo.data.tables.columns import OPTIONAL, ROLE_NAMES, Columns, choose_columns
 from kgzoo.data.tables.headers import REQUIRED
 from kgzoo.data.tables.opening import Table, open_table
 from kgzoo.data.tables.sheet import Sheet, equal_to
@@ -53,34 +54,18 @@ class Source:
         """Open a table and note how it was read. It leaves `tables`, so that its text can be freed after use."""
         sheet = self.open(name, (kind,), options)
         columns = self.as_before(sheet, kind, options) or choose_columns(sheet, kind, options, asks)
-        if kind not in self.columns:
-            self.remember(kind, columns)
+        self.columns.setdefault(kind, described(columns))
+        columns = with_earlier_ids(columns, self.earlier) if self.earlier else columns
         del self.tables[name]
         self.notes += [*columns.sheet.notes, columns.describe(with_others=kind not in ("items", "users"))]
         return self._without_skipped_ids(self._without_total(columns), kind, options)
 
-    def remember(self, kind: str, columns: Columns) -> None:
-        sheet, positions = columns.sheet, {role: int(position) for role, position in columns.positions.items()}
-        self.columns[kind] = {"header": sheet.header, "width": len(sheet.columns), "positions": positions}
-
     def as_before(self, sheet: Sheet, kind: str, options: DataOptions) -> Columns | None:
-        """The columns that the earlier table of this kind had. A few new rows could not show what each one holds."""
+        """The columns that the earlier table of this kind had, unless a flag names one."""
         before = self.earlier.columns.get(kind) if self.earlier else None
         if before is None or any(map(options.column, (*REQUIRED[kind], *OPTIONAL.get(kind, ())))):
             return None
-        header, positions = before["header"], before["positions"]
-        if sheet.header is None and len(sheet) and header == [column[0].as_py() for column in sheet.columns]:
-            sheet = replace(sheet.where(np.arange(len(sheet)) > 0), header=header)
-        if header is None or sheet.header is None:
-            return (
-                Columns(sheet, positions) if header == sheet.header and len(sheet.columns) == before["width"] else None
-            )
-        found = {role: position_of(sheet, header[position]) for role, position in positions.items()}
-        # In a log, a column that has another name now may be one that says which rows are positives.
-        needed = positions if kind == "interactions" else REQUIRED[kind]
-        if any(found[role] is None for role in needed):
-            return None
-        return Columns(sheet, {role: position for role, position in found.items() if position is not None})
+        return columns_as_before(sheet, kind, before)
 
     def _without_total(self, columns: Columns) -> Columns:
         """A spreadsheet may end in a row of sums, which has a word for that and gaps."""

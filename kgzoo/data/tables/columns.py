@@ -65,7 +65,7 @@ class Columns:
         roles = [self._described(role, order) for order, role in enumerate(self.positions)]
         note = f"{sheet.name}: {count(len(sheet), 'row')} of {', '.join(roles)}"
         if sheet.header is None:
-            note += f"; no header, so {quote(_first_row(sheet)[:1])} starts the data"
+            note += f"; no header, so {quote(sheet.first_row[:1])} starts the data"
         if with_others and self.others:
             note += f"; not used: {', '.join(map(sheet.title, self.others))}"
         return f"{note}."
@@ -86,7 +86,7 @@ def choose_columns(sheet: Sheet, kind: str, options: DataOptions, asks: bool = T
     roles = (*required, *OPTIONAL.get(kind, ()))
     if len(sheet.columns) < len(required):
         raise KgzooError(
-            f"{sheet.origin} has {count(len(sheet.columns), 'column')} ({quote(sheet.header or _first_row(sheet))}), "
+            f"{sheet.origin} has {count(len(sheet.columns), 'column')} ({quote(sheet.header or sheet.first_row)}), "
             f"and {kind} need {len(required)}: {', '.join(ROLE_NAMES.get(role, role) for role in required)}. "
             f"Add what is missing, or set {flag('separator')} if the cells were not told apart."
         )
@@ -227,10 +227,6 @@ def _fill_by_position(sheet: Sheet, kind: str, positions: dict[str, int]) -> Non
         flags = " and ".join(flag(f"{role}_column") for role in missing)
         raise KgzooError(
             f"{sheet.origin}: cannot tell which column is the {' and which the '.join(missing)} among "
-            f"{quote(sheet.header or _first_row(sheet), 30)}. Set {flags}, or {flag('header')} false if that is data."
+            f"{quote(sheet.header or sheet.first_row, 30)}. Set {flags}, or {flag('header')} false if that is data."
         )
     positions.update(zip(missing, free, strict=False))
-
-
-def _first_row(sheet: Sheet) -> list[str]:
-    return [cell for column in sheet.columns for cell in column[:1].to_pylist()]

@@ -91,6 +91,10 @@ class Sheet:
         """How a note names the table."""
         return Path(self.origin).name
 
+    @property
+    def first_row(self) -> list[str]:
+        return [cell for column in self.columns for cell in column[:1].to_pylist()]
+
     def title(self, column: int) -> str:
         """How a message names a column."""
         return f"column {quote([self.header[column]]) if self.header and self.header[column] else column + 1}"
