@@ -42,7 +42,6 @@ def best_allowed(run, is_allowed, k):
         ({"in_stock": True, "brand": ["Acme"]}, lambda n: (n % 5 > 0) & (n % 4 == 0)),
         ("price=41.5", lambda n: n == 41),
     ],
-    ids=str,
 )
 def test_a_list_under_conditions_is_the_best_of_what_meets_them(run, where, meets):
     expected = best_allowed(run, lambda whole: meets(numbers(whole["item"])), 6)
