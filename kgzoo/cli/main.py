@@ -5,6 +5,7 @@ import atexit
 import gc
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from importlib import import_module
@@ -63,11 +64,13 @@ def _own_start_up() -> Iterator[None]:
     """Settings for the whole process, made around a command's imports. The library makes none of them."""
     # Arrow's own allocator takes a quarter more memory, and keeps what it frees from NumPy and torch.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    warnings.filterwarnings("ignore", "`torch.jit.script` is")  # PyG's own use of it, which no user can change.
     # The libraries make a million lasting objects. Scanning them would cost half a second at the exit alone.
     gc.disable()
     yield
     gc.freeze()
-    atexit.register(gc.freeze)
+    # Triton, which comes with torch's optimisers, prints pages about leaks unless its objects are collected.
+    atexit.register(lambda: gc.unfreeze() if "triton" in sys.modules else gc.freeze())
     # So that what a command imports later, such as torch for a query, starts no full collection.
     gc.set_threshold(20_000)
     gc.enable()
