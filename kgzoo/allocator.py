@@ -28,6 +28,12 @@ def keep_freed_memory() -> Iterator[None]:
         _change_depth(-1)
 
 
+def return_freed_memory() -> None:
+    """Give the system the gaps that a pass over a very large graph has left in the heap."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _change_depth(change: int) -> None:
     """Uses may nest or overlap in threads, and the setting lasts until the last one ends."""
     global _depth
@@ -39,4 +45,4 @@ def _change_depth(change: int) -> None:
         for option, value in (_KEEPING if _depth else _USUAL).items():
             libc.mallopt(option, value)
         if not _depth:
-            libc.malloc_trim(0)
+            return_freed_memory()

@@ -23,6 +23,14 @@ def require_share(**settings: float) -> None:
             raise KgzooError(f"{name} must be at least 0 and below 1, not {value}.")
 
 
+def require_memory(needed: float, job: str, fix: str) -> None:
+    """`needed` is in bytes."""
+    import psutil
+
+    if needed > (total := psutil.virtual_memory().total):
+        raise KgzooError(f"{job} takes about {needed / 1e9:,.0f} GB, and this machine has {total / 1e9:,.0f}. {fix}")
+
+
 def require_choice(literal: Any, **settings: str) -> None:
     for name, value in settings.items():
         if value not in get_args(literal):

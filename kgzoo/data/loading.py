@@ -2,8 +2,9 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -54,7 +55,10 @@ def load(source: DataSource = None, *, task: Task | None = None, **options: Any)
 
 def read(source: DataSource = None, *, task: Task | None = None, **options: Any) -> Reading:
     """As `load`, and keeps what is needed to train on the held-out rows too."""
-    tables, settings, entry = _locate(source, task, options)
+    return _read(*_locate(source, task, options), task)
+
+
+def _read(tables: Source, settings: DataOptions, entry: Entry | None, task: Task | None) -> Reading:
     reading = _index(tables, task, settings)
     if entry and (altered := altered_files(entry)):
         reading.held_out.notes.append(
@@ -102,11 +106,12 @@ def _locate_addition(source: DataSource, task: Task, options: dict[str, Any]) ->
     return replace(tables, is_addition=True), settings
 
 
-def task_of(source: DataSource = None, **options: Any) -> Task:
-    """What the data is for, from its main table alone."""
-    tables, settings, _ = _locate(source, None, options)
+def task_of(source: DataSource = None, **options: Any) -> tuple[Task, Callable[[], Reading]]:
+    """What the data is for, from its main table alone, and a function that reads on from there, once."""
+    tables, settings, entry = _locate(source, None, options)
     is_graph = any(getattr(settings, option) is not None for option in FOR_LINKS)
-    return "link" if is_graph else settle_content(tables, None, settings)
+    task = "link" if is_graph else settle_content(tables, None, settings)
+    return task, partial(_read, tables, settings, entry, task)
 
 
 def _locate(

@@ -3,14 +3,14 @@
 import hashlib
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from safetensors.numpy import load as deserialise, save as serialise
+from safetensors.numpy import load as deserialise
 
 from kgzoo.data.buffers import arrow_reader
 from kgzoo.data.dataset import Dataset, InteractionData, Splits, TripleData
@@ -51,7 +51,8 @@ def digest(data: Dataset, held_out: bool = True, log: bool = False) -> str:
     hashed = hashlib.sha256(json.dumps(targets).encode() if (targets := plain.get("target_relations")) else b"")
     for name, rows in arrays.items():
         if held_out or not name.endswith((".valid", ".test")):
-            hashed.update(f"{name}{rows.shape}".encode() + rows.tobytes())
+            hashed.update(f"{name}{rows.shape}".encode())
+            hashed.update(np.ascontiguousarray(rows).data)
     for vocabulary in vocabularies.values():
         hashed.update(json.dumps(list(vocabulary)).encode())
     return hashed.hexdigest()
@@ -59,14 +60,34 @@ def digest(data: Dataset, held_out: bool = True, log: bool = False) -> str:
 
 def pack(data: Dataset, log: bool = False) -> dict[str, bytes]:
     """The content of each file. The events are among them only with `log`."""
+    return {name: b"".join(pieces) for name, pieces in _files(data, log)}
+
+
+def _files(data: Dataset, log: bool) -> Iterator[tuple[str, list[Any]]]:
     arrays, vocabularies, plain = _parts(data)
     about = {"vocabularies": {name: vocabulary.kind for name, vocabulary in vocabularies.items()}, "plain": plain}
-    files = {_ARRAYS: serialise(arrays, {"about": json.dumps(about)})}
+    yield _ARRAYS, safetensors_pieces(arrays, {"about": json.dumps(about)})
     for name, vocabulary in vocabularies.items():
         table = pa.table({"id": vocabulary.ids} | ({} if vocabulary.names is None else {"name": vocabulary.names}))
-        files[f"{name}.arrow"] = _table_bytes(table)
-    events = getattr(data, "events", None)
-    return files | ({EVENTS: _table_bytes(events)} if log and events is not None else {})
+        yield f"{name}.arrow", [_table_bytes(table)]
+    if log and (events := getattr(data, "events", None)) is not None:
+        yield EVENTS, [_table_bytes(events)]
+
+
+def safetensors_pieces(arrays: dict[str, np.ndarray], metadata: dict[str, str] | None = None) -> list[Any]:
+    """The parts of a safetensors file, which are views of the contiguous arrays. The library would copy them twice."""
+    arrays, end = dict(sorted(arrays.items(), key=lambda pair: -pair[1].itemsize)), 0
+    header: dict[str, Any] = {"__metadata__": metadata} if metadata else {}
+    for name, array in arrays.items():
+        dtype = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        header[name] = {"dtype": dtype, "shape": array.shape, "data_offsets": [end, end := end + array.nbytes]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    return [
+        len(text).to_bytes(8, "little"),
+        text,
+        *(array.reshape(-1).view(np.uint8).data for array in arrays.values()),
+    ]
 
 
 def unpack(read: Callable[[str], bytes], log: bool = False) -> Dataset:
@@ -86,8 +107,8 @@ def unpack(read: Callable[[str], bytes], log: bool = False) -> Dataset:
 
 
 def save(data: Dataset, folder: Path) -> None:
-    for name, content in pack(data, log=True).items():
-        write_bytes(folder / name, content)
+    for name, pieces in _files(data, log=True):
+        write_bytes(folder / name, *pieces)
 
 
 def _table_bytes(table: pa.Table) -> bytes:

@@ -1,12 +1,16 @@
 """The user's own ids, numbered."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
 from kgzoo.errors import KgzooError, unknown_name
+
+_MANY = 2**20
+"""Past so many ids, a Python string for each would take more memory than the graph's nodes do."""
 
 
 class Vocabulary:
@@ -21,10 +25,10 @@ class Vocabulary:
         return len(self.ids)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.ids.to_pylist())
+        return (id_ for start in range(0, len(self), _MANY) for id_ in self.ids[start : start + _MANY].to_pylist())
 
     def ids_at(self, indices: np.ndarray) -> list[str]:
-        return self._objects.take(indices).tolist()
+        return self.ids.take(indices).to_pylist() if len(self) > _MANY else self._objects.take(indices).tolist()
 
     def labels_at(self, indices: np.ndarray) -> list[str]:
         """What to show a person: the display name, or else the id."""
@@ -47,7 +51,9 @@ class Vocabulary:
         return np.array(self.ids.to_pylist(), object)
 
     @cached_property
-    def _by_id(self) -> dict[str, int]:
+    def _by_id(self) -> Mapping[str, int]:
+        if len(self) > _MANY:
+            return _ByHash(self)
         # Reversed, so that the first of two equal ids wins.
         return {id_: index for index, id_ in reversed(list(enumerate(self)))}
 
@@ -69,9 +75,31 @@ class Vocabulary:
         if (index := self._by_id[text] if text in self._by_id else self._by_other_name(text)) >= 0:
             return index
         if (named := self._by_name.get(text)) is None:
-            raise unknown_name(self.kind, text, [*self._by_id, *self._by_name])
+            raise unknown_name(self.kind, text, [*islice(self._by_id, _MANY), *self._by_name])
         ids = ", ".join(map(repr, self.ids_at(np.array(named[:10]))))
         raise KgzooError(f"{len(named)} ids have the name {text!r}. Give the {self.kind} by its id: {ids}.")
+
+
+class _ByHash(Mapping[str, int]):
+    """Each id's index, in 16 bytes an id."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        hashes = np.fromiter(map(hash, vocabulary), np.int64, len(vocabulary))
+        self.vocabulary, self.order = vocabulary, hashes.argsort()
+        self.hashes = hashes[self.order]
+
+    def __getitem__(self, text: str) -> int:
+        alike = self.order[self.hashes.searchsorted(hash(text)) : self.hashes.searchsorted(hash(text), "right")]
+        for index in sorted(alike.tolist()):
+            if self.vocabulary.ids[index].as_py() == text:
+                return index
+        raise KeyError(text)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.vocabulary)
+
+    def __len__(self) -> int:
+        return len(self.order)
 
 
 def as_id(value: object) -> str:

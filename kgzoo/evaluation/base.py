@@ -10,6 +10,7 @@ from kgzoo.predictors.calibration import Calibration
 
 HeldOut = Literal["valid", "test"]
 PREFIXES = {"valid": "val", "test": "test"}
+_MOST_BATCHES = 4
 
 
 class Processes(NamedTuple):
@@ -17,6 +18,14 @@ class Processes(NamedTuple):
 
     rank: int = 0
     size: int = 1
+
+    @classmethod
+    def of(cls, trainer: Any) -> "Processes":
+        return cls(trainer.global_rank, trainer.world_size)
+
+    def batch(self, alone: int) -> int:
+        """A batch that keeps each process as busy as one `alone` would be. Past four, too few steps would be left."""
+        return alone * min(self.size, _MOST_BATCHES)
 
     def map(self, function: Callable[[np.ndarray], np.ndarray], queries: np.ndarray) -> np.ndarray:
         """`function(queries)`, one result a query, with the queries divided among the processes and none repeated."""
@@ -52,5 +61,5 @@ class Evaluator(Protocol):
     def monitored(self, predictor: Any, processes: Processes = ALONE) -> float:
         """The validation figure that picks the best weights, on a fixed sample of a large split."""
 
-    def calibration(self, predictor: Any) -> Calibration | None:
+    def calibration(self, predictor: Any, processes: Processes = ALONE) -> Calibration | None:
         """From a sample of the validation rows, and as many false ones."""

@@ -24,7 +24,7 @@ def choose_blend(evaluator: Any, predictor: Any, weight: float | None, processes
 
     def mrr(parts: tuple[str, ...], blends: list[Blend], triples: np.ndarray) -> np.ndarray:
         rank = partial(evaluator.ranks_under, partial(predictor.score_blends, blends=blends), len(blends), "valid")
-        return (1 / np.concatenate([rank(part, triples, processes) for part in parts])).mean(0)
+        return (1 / np.concatenate([rank(part, triples, processes, predictor.device) for part in parts])).mean(0)
 
     if weight is None:
         each = [Blend(weight, weight) for weight in _WEIGHTS]

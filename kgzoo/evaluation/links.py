@@ -10,14 +10,26 @@ from kgzoo.data.dataset import TripleData
 from kgzoo.data.entity_types import TypeRules
 from kgzoo.data.indexing.numbering import rows_in
 from kgzoo.data.known import Known
+from kgzoo.data.row_blocks import rows_with
 from kgzoo.evaluation.base import ALONE, Evaluation, HeldOut, Processes
 from kgzoo.evaluation.clicks import auc, average_precision
-from kgzoo.evaluation.ranks import HITS_AT, filtered_ranks, rank_metrics
+from kgzoo.evaluation.ranks import HITS_AT, SparseRanks, filtered_ranks, rank_metrics
 from kgzoo.ops.chunks import chunk_size
-from kgzoo.predictors.base import PARTS, SIDES, Array, Part, TriplePredictor
+from kgzoo.predictors.base import (
+    MANY_ENTITIES,
+    PARTS,
+    SIDES,
+    Array,
+    Part,
+    RelationScores,
+    Side,
+    TriplePredictor,
+    to_numpy,
+)
 from kgzoo.predictors.calibration import Calibration
 
 _SAMPLE, _CALIBRATING, _DRAWS = 2048, 1024, 32
+_SPARSE_QUERIES = 256
 
 
 class LinkEvaluator:
@@ -29,6 +41,7 @@ class LinkEvaluator:
 
     def __init__(self, data: TripleData) -> None:
         self.data, self.rules = data, TypeRules.of(data)
+        self._stride = max(len(data.entities), len(data.relations))
 
     def sample(self, size: int = _SAMPLE) -> np.ndarray:
         """Validation triples to make a choice on, the same ones each time."""
@@ -59,23 +72,20 @@ class LinkEvaluator:
         by_triple = {"mrr": (1 / ends).mean(0)} | {f"hits@{k}": (ends <= k).mean(0) for k in HITS_AT}
         return Evaluation(figures, lambda: self._by_relation(ranks, triples, labelled), by_triple, triples)
 
-    def calibration(self, predictor: TriplePredictor) -> Calibration | None:
+    def calibration(self, predictor: TriplePredictor, processes: Processes = ALONE) -> Calibration | None:
         true, negatives = self.sample(_CALIBRATING), self.data.negatives
         true, false = true[self._is_seen(true)], self.data.of_targets(negatives.valid) if negatives else true[:0]
         false = np.random.default_rng(0).permutation(false[self._is_seen(false)])[:_CALIBRATING]
         triples = np.concatenate([true, false if len(false) else self._corrupted(true)])
-        return (
-            Calibration.fit(predictor.score_triples(triples), np.arange(len(triples)) < len(true))
-            if len(true)
-            else None
-        )
+        labels = np.arange(len(triples)) < len(true)
+        return Calibration.fit(processes.map(predictor.score_triples, triples), labels) if len(true) else None
 
     def _corrupted(self, triples: np.ndarray) -> np.ndarray:
         """For each triple, one with a random entity of a fitting type at one end, which is not known to be true."""
         random, draws = np.random.default_rng(0), triples.repeat(_DRAWS, 0)
         ends = 2 * (np.arange(len(draws)) // _DRAWS % 2)
         draws[np.arange(len(draws)), ends] = random.integers(len(self.data.entities), size=len(draws))
-        is_false = ~rows_in(draws, np.concatenate(self.data.splits[:2]))
+        is_false = ~rows_in(draws, rows_with(self.data.splits[:2], 0, draws[:, 0]))
         usable = np.flatnonzero(is_false & (self.rules is None or self.rules.allows(draws)))
         return draws[usable[np.unique(usable // _DRAWS, return_index=True)[1]]]
 
@@ -86,6 +96,8 @@ class LinkEvaluator:
 
         It is infinite for a triple with an unseen id, and for an answer of a type that the relation does not take.
         """
+        if part != "relation" and len(self.data.entities) > MANY_ENTITIES and (scores := predictor.by_relation(part)):
+            return self._sparse_ranks(scores, split, part, triples, processes)
         score = lambda *query: [predictor.score(*query)]  # noqa: E731
         return self.ranks_under(score, 1, split, part, triples, processes, predictor.device)[:, 0]
 
@@ -100,11 +112,7 @@ class LinkEvaluator:
         device: Any = "cpu",
     ) -> np.ndarray:
         """[triples, count] ranks, where `score(part, first, second)` gives so many arrays of scores."""
-        answer, stride = PARTS.index(part), max(len(self.data.entities), len(self.data.relations))
-        first, second = (column for column in range(3) if column != answer)
-        true = np.concatenate(self.data.splits[: 2 if split == "valid" else 3])
-        true = true[self._is_seen(true)]
-        known = Known(true[:, first] * stride + true[:, second], true[:, answer])
+        known, stride = self._known(split, part, triples), self._stride
         # ConvKB's kernel gives each thread 64 queries.
         at_once = max(1, chunk_size(stride, torch.device(device)) // 64) * 64
 
@@ -119,13 +127,59 @@ class LinkEvaluator:
                     found[start : start + at_once, column] = ranks.cpu().numpy()
             return found
 
-        queries = np.stack([triples[:, first] * stride + triples[:, second], triples[:, answer]], 1)
-        # In order, so that triples which share a query share its scores.
-        order = np.flatnonzero(self._is_seen(triples))
+        return self._each_rank(rank, count, part, triples, processes)
+
+    def _sparse_ranks(
+        self,
+        scores_of: Callable[[int], RelationScores],
+        split: HeldOut,
+        side: Side,
+        triples: np.ndarray,
+        processes: Processes,
+    ) -> np.ndarray:
+        known = self._known(split, side, triples)
+
+        def rank(queries: np.ndarray) -> np.ndarray:
+            first, second = np.divmod(queries[:, 0], self._stride)
+            found, (anchors, relations) = (
+                np.empty((len(queries), 1)),
+                (first, second) if side == "tail" else (second, first),
+            )
+            for relation in np.unique(relations).tolist():
+                scores, rows = scores_of(relation), np.flatnonzero(relations == relation)
+                fits = self.rules.fits(side, first[rows[:1]], second[rows[:1]])[0] if self.rules else None
+                ranks = SparseRanks(to_numpy(scores.common), fits)
+                for some in np.array_split(rows, -(-len(rows) // _SPARSE_QUERIES)):
+                    own = map(to_numpy, scores.own(anchors[some]))
+                    found[some, 0] = ranks(own, queries[some, 1], known.lookup(queries[some, 0]))
+            return found
+
+        return self._each_rank(rank, 1, side, triples, processes)[:, 0]
+
+    def _each_rank(
+        self,
+        rank: Callable[[np.ndarray], np.ndarray],
+        count: int,
+        part: Part,
+        triples: np.ndarray,
+        processes: Processes,
+    ) -> np.ndarray:
+        """`rank` takes (key, answer) rows in order, so that triples which share a query share its scores."""
+        queries, order = np.stack(self._keys_and_answers(part, triples), 1), np.flatnonzero(self._is_seen(triples))
         order = order[np.argsort(queries[order, 0], kind="stable")]
         ranks = np.full((len(triples), count), np.inf)
         ranks[order] = processes.map(rank, queries[order])
         return ranks
+
+    def _known(self, split: HeldOut, part: Part, triples: np.ndarray) -> Known:
+        """The true answers to these triples' queries."""
+        anchor = 2 if part == "head" else 0
+        true = rows_with(self.data.splits[: 2 if split == "valid" else 3], anchor, triples[:, anchor])
+        return Known(*self._keys_and_answers(part, true[self._is_seen(true)]))
+
+    def _keys_and_answers(self, part: Part, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        first, second = np.delete(triples, PARTS.index(part), 1).T
+        return first * self._stride + second, triples[:, PARTS.index(part)]
 
     def _labelled(
         self, predictor: TriplePredictor, split: HeldOut, true: np.ndarray, processes: Processes

@@ -1,11 +1,13 @@
 """Filtered ranks in which ties get their mean rank, and the figures made from them."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from kgzoo.predictors.base import Array
-from kgzoo.predictors.ranking import require_finite
+from kgzoo.predictors.ranking import Cells, require_finite
 
 HITS_AT = (1, 3, 10)
 
@@ -31,6 +33,37 @@ def filtered_ranks(scores: Tensor, answers: Array, known: tuple[Array, Array], f
     signs = scores.sub_(own).sign_().sum(1, dtype=torch.float32 if scores.size(1) <= 2**24 else torch.float64)
     ranks = 1 + (signs.double() + scores.size(1)) / 2
     return ranks if fits is None else ranks.masked_fill_(~fits.gather(1, answers[:, None])[:, 0], torch.inf)
+
+
+class SparseRanks:
+    """`filtered_ranks` for rows of scores that differ from a `common` one in few cells. Those cells are all the work.
+
+    `fits` marks the candidates that are ranked at all.
+    """
+
+    def __init__(self, common: np.ndarray, fits: np.ndarray | None = None) -> None:
+        require_finite(common)
+        self.fits = np.ones(len(common), bool) if fits is None else fits
+        self.common = np.where(self.fits, common, -np.inf)
+        self.rising = np.sort(self.common)
+
+    def __call__(self, own: Iterable[np.ndarray], answers: np.ndarray, known: Cells) -> np.ndarray:
+        """`own` has the row, the column and the score of each cell that differs."""
+        (rows, columns, scores), size, count = own, len(self.common), len(answers)
+        require_finite(np.append(scores, 0))
+        listed = np.arange(count) * size + answers, known[0] * size + known[1], rows * size + columns
+        keys, cells = np.unique(np.concatenate(listed), return_inverse=True)
+        (owners, candidates), (asked, left_out, changed) = (
+            np.divmod(keys, size),
+            np.split(cells, [count, count + len(known[0])]),
+        )
+        before, after = self.common[candidates], self.common[candidates]
+        after[changed] = np.where(self.fits[columns], scores, -np.inf)
+        bar = np.nan_to_num(after[asked])
+        after[asked] = after[left_out] = -np.inf
+        signs = size - self.rising.searchsorted(bar) - self.rising.searchsorted(bar, "right")
+        signs = signs + np.bincount(owners, np.sign(after - bar[owners]) - np.sign(before - bar[owners]), count)
+        return np.where(self.fits[answers], 1 + (signs + size) / 2, np.inf)
 
 
 def rank_metrics(ranks: np.ndarray, candidates: int) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """How recommenders are evaluated: on the lists that they would serve, and as predictors of clicks."""
 
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +21,7 @@ from kgzoo.predictors.ranking import require_finite
 from kgzoo.queries.lists import for_users, for_visits, has_history
 from kgzoo.queries.rules import Rules
 
-_SAMPLE = 4096
+_SAMPLE, _MOST_CLICKS = 4096, 500_000
 _ACTIVITY_GROUPS = 4
 
 
@@ -69,6 +70,10 @@ class RecommendationEvaluator:
         self.data, self.settings, self.f1_threshold = data, settings, 0.0
         self._answers: dict[HeldOut, tuple[Known, np.ndarray]] = {}
         self._negatives: dict[HeldOut, np.ndarray] = {}
+        self._validated: tuple[weakref.ref, tuple[np.ndarray, ...]] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_validated": None}
 
     def monitored(self, predictor: ItemPredictor, processes: Processes = ALONE, split: HeldOut = "valid") -> float:
         name = self.settings.monitored
@@ -89,9 +94,8 @@ class RecommendationEvaluator:
         figures = {name: float(values.mean()) for name, values in by_user.items()}
         figures |= {f"ci95_{name}": half_interval(values) for name, values in by_user.items()}
         for k in self.settings.cutoffs:
-            figures[f"coverage@{k}"] = int(np.count_nonzero(np.bincount(items[:, :k].ravel() + 1)[1:])) / len(
-                data.items
-            )
+            listed = np.bincount(items[:, :k].ravel() + 1)[1:]
+            figures[f"coverage@{k}"] = int(np.count_nonzero(listed)) / len(data.items)
         # An item past the vocabulary can be in no list, so it is not among the new ones.
         is_unchosen = np.append(data.popularity == 0, False)
         for_new_items = is_unchosen[rows[:, 1].clip(max=len(data.items))]
@@ -117,11 +121,11 @@ class RecommendationEvaluator:
             figures, lambda: self._by_activity(by_user, users), {main: by_user[main]} | by_user, users[:, None]
         )
 
-    def calibration(self, predictor: ItemPredictor) -> Calibration | None:
+    def calibration(self, predictor: ItemPredictor, processes: Processes = ALONE) -> Calibration | None:
         rows, labels = self._click_rows("valid")
         is_scored = self._is_seen(rows) & (has_history(self.data, rows[:, 0]) | predictor.serves_everyone)
         sample = np.random.default_rng(0).permutation(np.flatnonzero(is_scored))[:_SAMPLE]
-        return Calibration.fit(predictor.score_pairs(*rows[sample].T.copy()), labels[sample]) if len(sample) else None
+        return Calibration.fit(_pair_scores(predictor, rows[sample], processes), labels[sample])
 
     def chosen_f1_threshold(self, predictor: ItemPredictor, processes: Processes = ALONE) -> float:
         """The score from which a row counts as a click."""
@@ -193,18 +197,25 @@ class RecommendationEvaluator:
 
     def _click_scores(self, predictor: ItemPredictor, split: HeldOut, processes: Processes) -> tuple[np.ndarray, ...]:
         """Scores and labels of the positives and negatives. A row with an unseen id counts as wrong."""
+        if split == "valid" and self._validated is not None and self._validated[0]() is predictor:
+            return self._validated[1]
         rows, labels = self._click_rows(split)
         seen = self._is_seen(rows)
         scores = np.where(labels, -np.inf, np.inf)
-        scores[seen] = processes.map(lambda pairs: predictor.score_pairs(*pairs.T.copy()), rows.compress(seen, 0))
+        scores[seen] = _pair_scores(predictor, rows.compress(seen, 0), processes)
         require_finite(scores[seen])
+        if split == "valid":  # They are wanted again for each threshold.
+            self._validated = weakref.ref(predictor), (scores, labels)
         return scores, labels
 
     def _click_rows(self, split: HeldOut) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and their labels. Of a very large split, those of a fixed sample of the users."""
         if split not in self._negatives:
             self._negatives[split] = self._click_negatives(split)
         rows = np.concatenate([getattr(self.data.splits, split), self._negatives[split]])
-        return rows, np.arange(len(rows)) < len(rows) - len(self._negatives[split])
+        labels = np.arange(len(rows)) < len(rows) - len(self._negatives[split])
+        is_drawn = np.random.default_rng(0).random(rows[:, 0].max(initial=0) + 1) * len(rows) < _MOST_CLICKS
+        return rows[is_drawn[rows[:, 0]]], labels[is_drawn[rows[:, 0]]]
 
     def _click_negatives(self, split: HeldOut) -> np.ndarray:
         """The split's rows labelled 0, or else one fixed draw a positive among the items the user never chose."""
@@ -216,3 +227,10 @@ class RecommendationEvaluator:
         sampler = NegativeSampler(known[:, 0], known[:, 1], len(self.data.users), len(self.data.items))
         items, possible = sampler(users, torch.Generator().manual_seed(0))
         return torch.stack([users, items], 1)[possible].numpy()
+
+
+def _pair_scores(predictor: ItemPredictor, pairs: np.ndarray, processes: Processes) -> np.ndarray:
+    """In the order of the users, so that no two processes work on the same one."""
+    order, scores = pairs[:, 0].argsort(kind="stable"), np.empty(len(pairs), np.float32)
+    scores[order] = processes.map(lambda own: predictor.score_pairs(*own.T.copy()), pairs[order])
+    return scores

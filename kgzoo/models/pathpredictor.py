@@ -1,22 +1,25 @@
 """The default for triples: the paths out of each query, blended with embeddings. It answers for new entities."""
 
 from dataclasses import asdict, replace
-from typing import Any, ClassVar, Self
+from functools import partial
+from typing import Any, ClassVar, Self, cast
 
 import torch
 from torch import Tensor
 
-from kgzoo.checks import require_positive
+from kgzoo.checks import require_memory, require_positive
 from kgzoo.errors import KgzooError
 from kgzoo.evaluation.blends import choose_blend
 from kgzoo.nn import Budget, ComplExScorer
 from kgzoo.nn.networks import Graph, Table
 from kgzoo.nn.networks.embeddings import EmbeddingNetwork
+from kgzoo.nn.networks.graphs import branches_of
 from kgzoo.nn.networks.paths import PathNetwork
 from kgzoo.predictors.base import TriplePredictor
 from kgzoo.predictors.blending import Blend
 from kgzoo.predictors.embeddings import EmbeddingPredictor
 from kgzoo.predictors.paths import PathTriplePredictor
+from kgzoo.training import sharing
 from kgzoo.training.link import LinkRanking
 from kgzoo.training.link_model import LinkModel
 from kgzoo.training.path_settings import PathSettings, embedding_settings, pair_hiding, usual_layers, usual_nodes
@@ -24,8 +27,11 @@ from kgzoo.training.paths import PathRanking
 from kgzoo.training.search_space import Range, SearchSpace
 from kgzoo.training.stage import Network, Stage
 
-_EDGES_A_QUERY = 49_152
+_EDGES_A_QUERY, _QUERIES_A_STEP = 49_152, 32
 _LARGEST_GRADIENT = 2.0
+_BYTES_A_TRIPLE, _BYTES_AN_ENTITY = 75, 250
+_BYTES_A_WEIGHT = 20
+"""Itself, its two moments in Adam, its best value so far, and a predictor's copy."""
 
 
 class PathPredictor(LinkModel):
@@ -85,6 +91,7 @@ class PathPredictor(LinkModel):
         self.senders, self.edges, self.nodes = senders, edges, nodes
 
     def build(self, graph: Graph) -> None:
+        self._require_memory(graph)
         layers = self.layers or usual_layers(graph)
         nodes = self.nodes or usual_nodes(graph, layers)
         budget = Budget(self.senders or max(128, 2 * nodes // 5), self.edges or -(-_EDGES_A_QUERY // layers), nodes)
@@ -92,10 +99,20 @@ class PathPredictor(LinkModel):
         self.embedded = self._new_embeddings(graph) if self.has_embeddings else None
         share = pair_hiding(self.data) if self.settings.hide_pairs is None else self.settings.hide_pairs
         self.register_buffer("choices", torch.tensor([*Blend(), share]))
-        self._keeps_choices = False
+        self._keeps_choices = self._is_training = False
+
+    def _require_memory(self, graph: Graph) -> None:
+        job = f"PathPredictor on {len(graph.triples):,} triples and {graph.num_entities:,} entities"
+        needed = _BYTES_A_TRIPLE * len(graph.triples) + _BYTES_AN_ENTITY * graph.num_entities
+        require_memory(needed, job, "Use a part of the graph, or a larger machine.")
+        needed += self.has_embeddings * _BYTES_A_WEIGHT * graph.num_entities * self._embedding_width(graph)
+        require_memory(needed, job, "It fits with --model.embeddings false.")
+
+    def _embedding_width(self, graph: Graph) -> int:
+        return self.embedding_width or (512 if graph.num_relations >= 100 else 256)
 
     def _new_embeddings(self, graph: Graph) -> EmbeddingNetwork:
-        width = self.embedding_width or (512 if graph.num_relations >= 100 else 256)
+        width = self._embedding_width(graph)
         entities = Table(graph, "entities", width=width, std=0.1 / width**0.5)
         entities.register_buffer("is_trained", torch.zeros(graph.num_entities, dtype=torch.bool))
         relations = Table(graph, "relations", "inverse relations", width=width, std=1 / width**0.5)
@@ -107,17 +124,22 @@ class PathPredictor(LinkModel):
         settings, triples = self.settings, len(self.graph.triples)
         objective = PathRanking(
             settings.queries_for(triples),
-            settings.batch_size,
+            settings.batch_size or self.processes.batch(_QUERIES_A_STEP),
             self._position,
             self._hidden_pairs,
             tuple(self.data.target_relations or ()),
             settings.edge_dropout_for(triples),
+            settings.epochs,
+            self._shared,
         )
-        paths = replace(Stage.of(objective, settings), name="paths", start=self._start_paths)
+        paths = replace(Stage.of(objective, settings), name="paths", start=self._start_paths, prepare=self._walked)
         if self.embedded is None:
             return [paths]
         first = Stage.of(LinkRanking(self._embedding_settings), self._embedding_settings)
         return [replace(first, name="embeddings", network=self.embedded, start=self._start_embeddings), paths]
+
+    def early_network(self) -> EmbeddingNetwork | None:
+        return self.embedded
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         if self.embedded is None:
@@ -148,7 +170,14 @@ class PathPredictor(LinkModel):
         entities, relations, shortlists, _ = self.choices.tolist()
         return Blend(entities, relations, bool(shortlists))
 
+    def on_train_start(self) -> None:
+        self._is_training = not self.schedule.finished
+
     def finish_training(self) -> None:
+        self._is_training = False
+        if cast(PathRanking, self.stage.objective).is_one_round(self.graph):
+            self.free_graphs()
+        self._shared(self.graph)
         if self.embedded is not None and not self._keeps_choices:
             predictor = super(LinkModel, self).predictor
             blend = choose_blend(self.evaluator, predictor, self.path_weight, self.processes)
@@ -193,6 +222,18 @@ class PathPredictor(LinkModel):
         """The paths are validated alone."""
         if not self._keeps_choices:
             self.choices[:3] = torch.tensor(Blend())
+
+    def _walked(self, graph: Graph) -> Graph:
+        """A large graph trains and validates without the few triples that are asked for, and so exists only once."""
+        objective = cast(PathRanking, self.stage.objective)
+        return self._shared(
+            objective.one_round(graph)[0] if self._is_training and objective.is_one_round(graph) else graph
+        )
+
+    def _shared(self, graph: Graph) -> Graph:
+        if graph.has(branches_of) or graph.device.type != "cpu":
+            return graph
+        return graph.keep(branches_of, sharing.made_once([partial(branches_of, graph)], self.processes)[0])
 
     def _position(self) -> tuple[int, int]:
         return self.schedule.seed, self.schedule.epoch

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self
 import torch
 from torch import Tensor
 
-from kgzoo.checks import require_choice, require_not_negative, require_positive
+from kgzoo.checks import require_choice, require_memory, require_not_negative, require_positive
 from kgzoo.data.dataset import InteractionData
 from kgzoo.errors import KgzooError
 from kgzoo.models.kgat import KGAT
@@ -31,6 +31,9 @@ _TASTE_WEIGHTS, _USUAL_TASTE_WEIGHT = (0.0, 2.0, 4.0), 1.0
 _PUBLISHED = KGAT()
 _ASKED = {"calendar": "each period's rows", "time": "each user's latest rows", "random": "random rows"}
 _CALIBRATING_USERS = 512
+_BYTES_A_ROW, _BYTES_AN_ITEM = 400, 6000
+# The time of the vectors, and of the search for their neighbours, grows with the squares of these.
+_VECTOR_EPOCHS, _MOST_ROWS_WITH_VECTORS, _MOST_ITEMS_WITH_VECTORS = 20, 4_000_000, 150_000
 
 
 class PathRanker(Recommender):
@@ -41,7 +44,7 @@ class PathRanker(Recommender):
         paths: The kinds of path. By default all that the data has.
         candidates: Items that are proposed for each user.
         width: Width of the network that turns the paths into a score.
-        vector_epochs: Epochs of KGAT, which trains first.
+        vector_epochs: Epochs of KGAT, which trains first. By default 20, and none on very large data.
         hiding: Which training rows it learns to predict from the others: the next period of the `calendar`, each
             user's latest in `time`, or some at `random`. By default as the validation rows were held out.
         period: What recent means, in days. By default the time that the latest eighth of
@@ -67,7 +70,7 @@ class PathRanker(Recommender):
         paths: Sequence[PathKind] | None = None,
         candidates: int = 192,
         width: int = 32,
-        vector_epochs: int = 20,
+        vector_epochs: int | None = None,
         hiding: Hiding | None = None,
         period: float | None = None,
         marks: Sequence[str] | None = None,
@@ -89,11 +92,16 @@ class PathRanker(Recommender):
         self.new_item_bias = new_item_bias
 
     def graph_of(self, data: InteractionData) -> EventGraph:
+        rows, items = len(data.splits.train), len(data.items)
+        job = f"PathRanker on {rows:,} interactions with {items:,} items"
+        require_memory(_BYTES_A_ROW * rows + _BYTES_AN_ITEM * items, job, "Use the latest rows only, or RP3beta.")
         events = data.training_events
         hiding = self.hiding or usual_hiding(data, events)
         period = self.period or (None if events.times is None else events.period)
         marks = ["positive", *(name for name in self.marks or events.marks if name != "positive")]
         self._sizes: dict[str, Any] = {"hiding": hiding, "period": period, "marks": marks}
+        is_small = rows <= _MOST_ROWS_WITH_VECTORS and items <= _MOST_ITEMS_WITH_VECTORS
+        self._sizes["vector_epochs"] = _VECTOR_EPOCHS * is_small if self.vector_epochs is None else self.vector_epochs
         graph = event_graph(super().graph_of(data.impersonal()), data, events, period, marks)
         graph = replace(graph, follows_calendar=hiding == "calendar")
         if self.min_triples is not None and data.item_words is not None:
@@ -109,7 +117,7 @@ class PathRanker(Recommender):
     def build(self, graph: EventGraph) -> None:
         has = {
             "next": graph.is_dated,
-            "vectors": self.vector_epochs > 0,
+            "vectors": self._sizes["vector_epochs"] > 0,
             "attributes": len(graph.triples) + len(graph.words) > 0,
             "own": graph.repeats or not graph.marks[:, 0].all(),
             "user": len(graph.user_facts) > 0,
@@ -122,10 +130,13 @@ class PathRanker(Recommender):
         self._adopted: tuple[float, float] | None = None
 
     def stages(self) -> list[Stage]:
-        objective = FoldRanking(self.settings, self.network, self._folds)
+        objective = FoldRanking(self.settings, self.network, self._folds, self.processes)
         paths = replace(Stage.of(objective, self.settings), name="paths", start=self._start_paths)
         paths = replace(paths, prepare=self._ranker_graphs)
-        return [paths] if self.kgat is None else [*self._vector_stages.stages(self.vector_epochs), paths]
+        return [paths] if self.kgat is None else [*self._vector_stages.stages(self._sizes["vector_epochs"]), paths]
+
+    def early_network(self) -> Any:
+        return self.kgat
 
     def parameter_groups(self) -> list[dict[str, Any]]:
         groups: list[dict[str, Any]] = self.network.parameter_groups()
@@ -137,6 +148,11 @@ class PathRanker(Recommender):
     def make_predictor(self, network: Network, graph: Any) -> PathItemPredictor:
         graphs = graph if isinstance(graph, FoldGraphs) else self._ranker_graphs(self.graph)
         return PathItemPredictor(self.snapshot(self.network), graphs.whole)
+
+    def on_train_epoch_start(self) -> None:
+        super().on_train_epoch_start()
+        if self.stage.network is None:
+            self._ranker_graphs(self.graph).share(self.processes)
 
     def finish_training(self) -> None:
         if self._graphs is not None:
@@ -177,6 +193,10 @@ class PathRanker(Recommender):
     def sized_settings(self) -> dict[str, Any]:
         return self._sizes | {"paths": list(self.network.paths)}
 
+    def free_graphs(self) -> None:
+        super().free_graphs()
+        self._graphs = None
+
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_graphs": None}
 
@@ -198,6 +218,7 @@ class PathRanker(Recommender):
         self.network.taste_weight.zero_()
         self.network.new_item_bias.zero_()
         self.forget()
+        self._ranker_graphs(self.graph).share(self.processes)
         graph, users = self._ranker_graphs(self.graph).fold(0), self._folds(self.graph)[0].users
         users = users[:: 1 + len(users) // _CALIBRATING_USERS]
         with torch.autocast(self.device.type, enabled=False):

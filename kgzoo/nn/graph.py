@@ -109,7 +109,7 @@ class PreparedGraph(Movable):
     def branches(self) -> Branches:
         """The edges out of each node, for a `Frontier`."""
         edges = self.adjacency
-        return Branches(edges.sources, self.edge_type, edges.targets, max(self.size), max(1, self.num_relations))
+        return Branches.of(edges.sources, self.edge_type, edges.targets, max(self.size), max(1, self.num_relations))
 
     def in_input_order(self, values: Tensor) -> Tensor:
         """Reorder values of the sorted edges to match the `edge_index` that was given."""

@@ -12,8 +12,9 @@ from kgzoo.nn.frontier import Frontier, Hop
 from kgzoo.nn.indices import as_indices, index_bound
 from kgzoo.nn.lazy_widths import Widths
 from kgzoo.nn.relational_conv import Edges, Features, Off, RelationalConv, WithAttention
+from kgzoo.ops.adjacency import ranges, starts_in
 from kgzoo.ops.dispatch import uncompiled
-from kgzoo.ops.frontier import Selection, select
+from kgzoo.ops.frontier import Selection, select, totals
 from kgzoo.ops.paths import (
     LARGEST_LOGIT,
     LEAST_FLOW,
@@ -103,14 +104,19 @@ class PathConv(RelationalConv):
         """Choose the edges out of a frontier, whose rows have the features `x`."""
         graph, budget = frontier.graph, frontier.budget
         self._check_frontier(x, frontier)
-        senders = (frontier.ranks < budget.senders).nonzero().flatten()
-        nodes, batch, flow = (part.gather(0, senders) for part in (frontier.nodes, frontier.batch, frontier.flow))
-        ptr, offered = graph.of_nodes.edges_into(nodes)
-        rows = torch.repeat_interleave(ptr.diff(), output_size=len(offered))
-        relations, log_sizes = graph.of_nodes.sources.gather(0, offered), graph.log_sizes.gather(0, offered)
+        starts, stops = (graph.of_nodes.ptr.gather(0, frontier.nodes + end) for end in (0, 1))
+        is_sender, sizes = frontier.ranks < budget.senders, stops - starts
+        count, offers = totals(is_sender, sizes * is_sender)
+        senders = is_sender.nonzero_static(size=count).flatten()
+        starts, sizes, batch, flow = (
+            part.gather(0, senders) for part in (starts, sizes, frontier.batch, frontier.flow)
+        )
+        ptr, offered = ranges(starts, sizes, offers)
+        rows = torch.repeat_interleave(sizes, output_size=offers)
+        relations, log_sizes = graph.of_nodes.sources.gather(0, offered).long(), graph.log_sizes.gather(0, offered)
         queries = self._queries(query, frontier.num_queries)
         gates, flows = self._attend(x.index_select(0, senders), flow, queries, batch, rows, relations, log_sizes)
-        ptr = ptr[torch.searchsorted(batch, torch.arange(frontier.num_queries + 1, device=batch.device))]
+        ptr = ptr[starts_in(batch, frontier.num_queries)]
         edges = select(graph.edges, offered, flows, ptr, budget.edges, budget.nodes)
         flow = sum_at(flows.gather(0, edges.branches), edges.targets, len(edges.nodes))
         reached = frontier._replace(nodes=edges.nodes, batch=edges.batch, ranks=edges.ranks, flow=flow)
@@ -186,8 +192,8 @@ class PathConv(RelationalConv):
             walk, gates = walk.clamp(-LARGEST_LOGIT, LARGEST_LOGIT).exp(), gates.sigmoid()
         else:
             walk, gates = sizes.exp(), torch.ones_like(sizes)
-        totals = sum_at(walk, rows, len(x)).clamp(min=LEAST_FLOW)
-        return gates, (flow / totals).gather(0, rows) * walk * sizes.neg().exp() + LEAST_FLOW
+        sums = sum_at(walk, rows, len(x)).clamp(min=LEAST_FLOW)
+        return gates, (flow / sums).gather(0, rows) * walk * sizes.neg().exp() + LEAST_FLOW
 
     @uncompiled
     def _inputs(

@@ -32,12 +32,20 @@ def move(value: Any, device: torch.device | str) -> Any:
 
 def sort_keys(keys: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """The stable order of keys in [0, size), and where each key's run starts in it."""
-    if on_cpu(keys) and size <= 2**16 and len(keys) < 2**15:
+    if not on_cpu(keys):  # `bincount` would wait for the device.
+        rising, order = keys.sort(stable=True)
+        return order, starts_in(rising, size)
+    if size <= 2**16 and len(keys) < 2**15:
         # NumPy sorts 16-bit keys by radix, which torch does only for longer inputs.
         order = torch.from_numpy(keys.numpy().astype("uint16").argsort(kind="stable"))
     else:
         order = (keys.int() if size < 2**31 else keys).argsort(stable=True)
     return order, offsets(torch.bincount(keys, minlength=size))
+
+
+def starts_in(rising: Tensor, size: int) -> Tensor:
+    """Where the run of each number up to `size` starts."""
+    return torch.searchsorted(rising, torch.arange(size + 1, device=rising.device))
 
 
 def distinct(values: Tensor, size: int) -> tuple[Tensor, Tensor]:
@@ -167,9 +175,14 @@ class Adjacency(Movable):
             drawn = drawn if repeat else torch.where(degrees[:, None] < limit, columns, drawn)
             ptr, edges = offsets(counts), starts[:, None] + drawn
             return ptr, edges.flatten() if ptr[-1] == edges.numel() else edges[columns < counts[:, None]]
-        ptr = offsets(degrees)
-        shifts = torch.repeat_interleave(starts - ptr[:-1], degrees)
-        return ptr, shifts + torch.arange(len(shifts), device=ptr.device)
+        return ranges(starts, degrees)
+
+
+def ranges(starts: Tensor, sizes: Tensor, total: int | None = None) -> tuple[Tensor, Tensor]:
+    """Where each range lies among all their numbers, and those. A known `total` spares a wait for the device."""
+    ptr = offsets(sizes)
+    shifts = torch.repeat_interleave(starts - ptr[:-1], sizes, output_size=total)
+    return ptr, shifts + torch.arange(len(shifts), device=ptr.device)
 
 
 def _draw(degrees: Tensor, count: int) -> Tensor:

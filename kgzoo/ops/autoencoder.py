@@ -1,21 +1,33 @@
 """EASE's closed form: each item regressed on all others."""
 
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
 from kgzoo.errors import KgzooError
 from kgzoo.ops.adjacency import Adjacency
 from kgzoo.ops.chunks import chunk_size
+from kgzoo.ops.dispatch import on_cpu
 from kgzoo.ops.sparse import aggregate
 
 _PENALTY_PER_INTERACTION = 8
+_SPARSE_COST = 32
+"""About how many products of a dense row cost as much as one of a sparse row."""
 
 
 def gram_matrix(histories: Adjacency) -> Tensor:
-    """XᵀX, from dense blocks of users. X holds the weights, or ones."""
+    """XᵀX. X holds the weights, or ones."""
     count, device = histories.num_sources, histories.ptr.device
     weights = torch.ones(histories.num_edges, device=device) if histories.weight is None else histories.weight
     gram, step = weights.new_zeros(count, count), chunk_size(count, device)
+    if on_cpu(weights) and _SPARSE_COST * histories.degrees.square().sum() < histories.num_edges * count:
+        x = csr_array(
+            tuple(part.numpy() for part in (weights, histories.sources, histories.ptr)), (histories.num_targets, count)
+        )
+        by_item = x.T.tocsr()
+        for start in range(0, count, step):
+            (by_item[start : start + step] @ x).toarray(out=gram[start : start + step].numpy())
+        return gram
     for start in range(0, histories.num_targets * bool(count), step):
         block = histories.rows(start, start + step)
         rows, own = gram.new_zeros(block.num_targets, count), weights[histories.ptr[start] :][: block.num_edges]

@@ -27,6 +27,7 @@ LANES = 16
 KERNELS = {
     "adam": 0,
     "bi_interaction": 2**22,  # edges × width
+    "branches": 2**12,  # nodes
     "complex": 2**16,  # rows × width
     "convkb_chosen": 0,
     "convkb_sample": 0,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from kgzoo.ops.adjacency import Adjacency, offsets
+from kgzoo.ops.adjacency import Adjacency, offsets, starts_in
 from kgzoo.ops.dispatch import find_kernel, uncompiled
 
 # Flows are compared by their leading bits, in eight steps to a factor of two, so that they can be sorted by counting.
@@ -45,31 +45,38 @@ def select(edges: Adjacency, offered: Tensor, flows: Tensor, ptr: Tensor, max_ed
     max_edges, max_nodes = min(max_edges, edges.num_edges), min(max_nodes, max_edges, edges.num_sources)
     if kernel := find_kernel("frontier", len(offered), flows):
         return Selection(*kernel.select(edges, offered, flows, ptr, max_edges, max_nodes))
+    if not len(offered):
+        return Selection(offered, offered, torch.zeros_like(ptr), offered, offered, offered)
+    # Each query has `max_edges` slots, used or not, so that a device need tell the host only the final sizes.
     queries, size = len(ptr) - 1, edges.num_sources
+    slots = torch.arange(queries * max_edges, device=ptr.device)
     batch = torch.repeat_interleave(ptr.diff(), output_size=len(offered))
     order = _by_flow(batch, flows)
     starts = edges.ptr[offered[order]]
-    sizes = edges.ptr[offered[order] + 1] - starts
-    before = offsets(sizes)
-    taken = torch.minimum(sizes, (max_edges - before[:-1] + before[ptr[batch]]).clamp(min=0))
-    sorted_branches = torch.repeat_interleave(taken)
-    steps = torch.arange(len(sorted_branches), device=ptr.device)
-    ends = edges.sources[steps + (starts - offsets(taken)[:-1])[sorted_branches]]
-    branches = order[sorted_branches]
+    before = offsets(sizes := edges.ptr[offered[order] + 1] - starts)
+    filled = offsets(torch.minimum(sizes, (max_edges - before[:-1] + before[ptr[batch]]).clamp(min=0)))
+    turns, is_used = torch.searchsorted(filled[:-1], slots, right=True) - 1, slots < filled[-1]
+    branches, ends = order[turns], edges.sources[(slots + (starts - filled[:-1])[turns]) * is_used].long()
 
-    keys, targets = (batch[branches] * size + ends).unique(return_inverse=True)
-    arrived = flows.new_zeros(len(keys)).index_add_(0, targets, flows[branches])
-    met = torch.empty_like(keys).scatter_reduce_(0, targets, steps, "amin", include_self=False).argsort()
-    ranked = met[_by_flow(keys[met] // size, arrived[met])]
-    owners = keys[ranked] // size
-    ranks = torch.arange(len(keys), device=ptr.device) - torch.searchsorted(owners, owners)
-    kept = ranked[ranks < max_nodes]
-    targets = torch.full_like(keys, -1).index_copy_(0, kept, steps[: len(kept)])[targets]
-    branches, targets = branches[targets >= 0], targets[targets >= 0]
-    counts = torch.bincount(batch[branches], minlength=queries)
-    return Selection(
-        branches, targets, offsets(counts), keys[kept] % size, keys[kept] // size, ranks[ranks < max_nodes]
-    )
+    # The first slot that leads to a node stands for it.
+    owners = batch[branches].masked_fill_(~is_used, queries)
+    rising, by_key = (keys := owners * size + ends).sort(stable=True)
+    firsts = torch.where(is_used, by_key[torch.searchsorted(rising, keys)], slots)
+    arrived = flows.new_zeros(len(slots)).index_add_(0, firsts, flows[branches])
+    ranked = _by_flow(of_nodes := owners.masked_fill(firsts != slots, queries), arrived)
+    ranks = slots - torch.searchsorted(of_nodes := of_nodes[ranked], of_nodes)
+    is_kept = (ranks < max_nodes) & (of_nodes < queries)
+    targets = torch.empty_like(slots).index_copy_(0, ranked, is_kept.cumsum(0) * is_kept - 1)[firsts]
+    nodes, steps = totals(is_kept, targets >= 0)
+    kept, followed = is_kept.nonzero_static(size=nodes)[:, 0], (targets >= 0).nonzero_static(size=steps)[:, 0]
+    ptr = starts_in(owners[followed], queries)
+    return Selection(branches[followed], targets[followed], ptr, ends[ranked[kept]], of_nodes[kept], ranks[kept])
+
+
+@uncompiled
+def totals(*counts: Tensor) -> list[int]:
+    """The sum of each, for one wait on the device."""
+    return torch.stack([each.sum() for each in counts]).tolist()
 
 
 @uncompiled

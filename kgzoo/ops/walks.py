@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from kgzoo.ops.adjacency import Adjacency, offsets
+from kgzoo.ops.adjacency import Adjacency, offsets, starts_in
 from kgzoo.ops.chunks import chunk_size
 from kgzoo.ops.dispatch import LANES, find_kernel, uncompiled
 from kgzoo.ops.frontier import positions
@@ -69,20 +69,24 @@ def strongest(
     if kernel := find_kernel("strongest", len(links.targets), weight):
         counts, targets, values = kernel.strongest(rows, weight, links, k, table, scale, excluded)
         return Adjacency(offsets(counts), targets, links.num_targets).weighted(values)
-    work = offsets(links.stops[rows.sources] - links.starts[rows.sources])[rows.ptr[:-1]]
-    ends = (work // chunk_size(4, weight.device)).unique_consecutive(return_counts=True)[1].cumsum(0).tolist()
+    work, step = offsets(links.stops[rows.sources] - links.starts[rows.sources])[rows.ptr], chunk_size(4, weight.device)
+    ends = [rows.num_targets]
+    if work[-1] > step:
+        ends = (work[:-1] // step).unique_consecutive(return_counts=True)[1].cumsum(0).tolist()
     size, parts = links.num_targets, [(rows.ptr[:0], rows.ptr[:0], weight[:0])]
     for start, stop in zip([0, *ends], ends, strict=False):
         part, barred = rows.rows(start, stop), excluded.rows(start, stop)
         entries, targets, types = links.out_of(part.sources)
         keys, inverse = (part.targets[entries] * size + targets).unique(return_inverse=True)
         values = weight.new_zeros(len(keys)).index_add_(0, inverse, weight[rows.ptr[start] + entries] * table[types])
-        values = (values * scale[keys % size]).masked_fill_(torch.isin(keys, barred.targets * size + barred.sources), 0)
+        values = (values * scale[keys % size]).masked_fill_(
+            positions(barred.targets * size + barred.sources, keys) >= 0, 0
+        )
         order = values.argsort(descending=True, stable=True)
         owners, by_query = (keys[order] // size).sort(stable=True)
         order, ranks = order[by_query], torch.arange(len(keys), device=keys.device) - torch.searchsorted(owners, owners)
         kept = order[(ranks < k) & ~(values[order] <= 0)]
-        parts.append((torch.bincount(keys[kept] // size, minlength=stop - start), keys[kept] % size, values[kept]))
+        parts.append((starts_in(keys[kept] // size, stop - start).diff(), keys[kept] % size, values[kept]))
     counts, targets, values = map(torch.cat, zip(*parts, strict=True))
     return Adjacency(offsets(counts), targets, size).weighted(values)
 

@@ -12,6 +12,8 @@ PARTS: tuple[Part, ...] = ("head", "relation", "tail")
 Side = Literal["head", "tail"]
 SIDES: tuple[Side, Side] = ("head", "tail")
 SCORES_AT_ONCE = 2**22
+MANY_ENTITIES = 2**17
+"""Past so many, a pass over all entities costs a query more than its paths do."""
 NOBODY = 2**31
 """An index past the end of any vocabulary."""
 
@@ -121,6 +123,18 @@ class ItemPredictor(Predictor):
         return self.score_pairs(users, items)
 
 
+class RelationScores(NamedTuple):
+    """Scores for the queries of one relation and side, without a row of all entities for each.
+
+    Attributes:
+        common: Each entity's score, unless a query gives it another.
+        own: From the queries' given entities to the query, the entity and the score of each such exception.
+    """
+
+    common: Array
+    own: Callable[[Array], tuple[Array, Array, Array]]
+
+
 class TriplePredictor(Predictor):
     """A link predictor's scores. A subclass gives `score`."""
 
@@ -137,6 +151,14 @@ class TriplePredictor(Predictor):
 
         A predictor gives them if that is cheaper than scoring all.
         """
+        return None
+
+    def by_relation(self, side: Side) -> Callable[[int], RelationScores] | None:
+        """Scores that put the unknown answers in the order that `score` does, if the predictor has them."""
+        return None
+
+    def training_answers(self, part: Part, first: Array, second: Array) -> tuple[Array, Array] | None:
+        """The query and the answer of each training triple that matches, if the predictor has an index of them."""
         return None
 
     def score_answers(self, side: Side, triples: np.ndarray) -> np.ndarray:

@@ -1,11 +1,15 @@
 """What counting alone predicts. Each report shows it beside the model."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from kgzoo.data.known import Known
-from kgzoo.predictors.base import Array, ItemPredictor, Part, TriplePredictor, to_numpy
+from kgzoo.data.row_blocks import blocks, rows_with
+from kgzoo.predictors.base import PARTS, Array, ItemPredictor, Part, RelationScores, Side, TriplePredictor, to_numpy
+
+_MANY_ITEMS, _LEADERS = 2**14, 256
 
 
 class PopularityPredictor(ItemPredictor):
@@ -17,6 +21,7 @@ class PopularityPredictor(ItemPredictor):
     def __init__(self, counts: Array) -> None:
         super().__init__(len(counts))
         self.counts = counts
+        self.users_at_once = max(self.users_at_once, 1024 * (self.num_items > _MANY_ITEMS))
 
     @classmethod
     def load(cls, arrays: dict[str, np.ndarray], data: Any) -> Self:
@@ -27,6 +32,18 @@ class PopularityPredictor(ItemPredictor):
 
     def score_items(self, users: Array) -> Array:
         return self.counts[None][np.zeros(len(users), np.int64)]
+
+    def leaders(self, users: Array) -> tuple[np.ndarray, np.ndarray] | None:
+        if self.num_items <= _MANY_ITEMS:
+            return None
+        return np.tile(self._best, (len(users), 1)), np.tile(to_numpy(self.counts[self._best]), (len(users), 1))
+
+    @cached_property
+    def _best(self) -> np.ndarray:
+        return np.argsort(-to_numpy(self.counts), kind="stable")[:_LEADERS]
+
+    def score_among(self, users: Array, items: np.ndarray) -> Array:
+        return self.counts[items][None][np.zeros(len(users), np.int64)]
 
     def score_history(self, items: Array) -> Array:
         return self.score_items([0])
@@ -39,15 +56,21 @@ class FrequencyPredictor(TriplePredictor):
     """Scores an entity by how often it is the relation's head or tail, and a relation by its number of triples."""
 
     def __init__(self, triples: np.ndarray, num_entities: int, num_relations: int) -> None:
-        heads, relations, tails = triples.T
-        self.num_entities, self.ends = num_entities, {"head": Known(relations, heads), "tail": Known(relations, tails)}
-        self.relation_counts = np.bincount(relations, minlength=num_relations).astype(np.float32)
+        self.triples, self.num_entities = triples, num_entities
+        self.relation_counts = sum(np.bincount(rows[:, 1], minlength=num_relations) for rows in blocks(triples))
 
     def score(self, part: Part, first: Array, second: Array) -> Array:
         if part == "relation":
-            return np.tile(self.relation_counts, (len(first), 1))
-        # Counted for each call, since a table of all relations by all entities may not fit in memory.
+            return np.tile(self.relation_counts, (len(first), 1)).astype(np.float32)
         relations, rows = np.unique(first if part == "head" else second, return_inverse=True)
-        counts = np.zeros((len(relations), self.num_entities), np.float32)
-        np.add.at(counts, self.ends[part].lookup(relations), 1)
-        return counts[rows]
+        return self._counts(part, relations)[rows]
+
+    def by_relation(self, side: Side) -> Callable[[int], RelationScores]:
+        nothing = np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32)
+        return lambda relation: RelationScores(self._counts(side, np.array([relation]))[0], lambda _: nothing)
+
+    def _counts(self, side: Side, relations: np.ndarray) -> np.ndarray:
+        """Counted for each call, since a table of all relations by all entities may not fit in memory."""
+        triples, size = rows_with([self.triples], 1, relations), self.num_entities
+        cells = relations.searchsorted(triples[:, 1]) * size + triples[:, PARTS.index(side)]
+        return np.bincount(cells, minlength=len(relations) * size).astype(np.float32).reshape(-1, size)

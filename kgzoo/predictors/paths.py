@@ -1,7 +1,7 @@
 """Link prediction from the paths out of each query, blended with embeddings where there are any."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -15,12 +15,12 @@ from kgzoo.nn.networks import Graph
 from kgzoo.nn.networks.path_scores import PathScores, Scored
 from kgzoo.nn.networks.paths import ANY_RELATION, PathNetwork, PathQuery
 from kgzoo.ops.frontier import positions
-from kgzoo.predictors.base import SCORES_AT_ONCE, Array, Part, Side, TriplePredictor, to_numpy
+from kgzoo.predictors.base import MANY_ENTITIES, Array, Part, RelationScores, Side, TriplePredictor, to_numpy
 from kgzoo.predictors.blending import Blend, LogShares, log_shares
 from kgzoo.predictors.embeddings import EmbeddingPredictor
 
 SHORTLIST = 4096
-_QUERIES_AT_ONCE = 64
+_CPU_QUERIES, _GPU_QUERIES = 64, 256
 
 
 class _Suited(NamedTuple):
@@ -53,6 +53,8 @@ class PathTriplePredictor(TriplePredictor):
         self.embedded, self.has_vector = embedded, has_vector
         self._paths = PathScores(network, graph)
         self.file = "paths.safetensors" if self._paths.is_plain else None
+        self._is_large = graph.num_entities > MANY_ENTITIES
+        self._queries_at_once = _CPU_QUERIES if self.device.type == "cpu" else _GPU_QUERIES
         self._suited: dict[int, _Suited] = {}
 
     @classmethod
@@ -84,9 +86,9 @@ class PathTriplePredictor(TriplePredictor):
     def without(self, triples: Array) -> Self:
         """The same predictor on a graph that lacks these few triples."""
         graph = self.graph
-        kept = (graph.triples[:, None] != graph.triples.new_tensor(triples)).any(2).all(1)
-        if kept.all():
+        if not graph.branches.has_edges(*(triples := graph.triples.new_tensor(triples)).T).any():
             return self
+        kept = (graph.triples[:, None] != triples).any(2).all(1)
         smaller = graph.with_triples(graph.triples[kept])
         return type(self)(self.network, smaller, self.blend, self.embedded, self.has_vector)
 
@@ -97,8 +99,15 @@ class PathTriplePredictor(TriplePredictor):
         """The embeddings have memorised a triple that the graph holds, so the paths score it alone."""
         rows, scores = torch.as_tensor(triples, device=self.device), np.empty(len(triples), np.float32)
         is_known = to_numpy(self.graph.branches.has_edges(*rows.T))
-        scores[~is_known] = super().score_answers(side, triples[~is_known])
-        known, step = np.flatnonzero(is_known), min(_QUERIES_AT_ONCE, max(1, SCORES_AT_ONCE // self.graph.num_entities))
+        step = self._queries_at_once
+        if self._is_large and not self._blends:
+            others = np.flatnonzero(~is_known)
+            for some in (others[start : start + step] for start in range(0, len(others), step)):
+                anchors, relations, answers = self._asked(side, rows[some])
+                scores[some] = to_numpy(self._shares(anchors, relations, answers, self._paths(anchors, relations)))
+        else:
+            scores[~is_known] = super().score_answers(side, triples[~is_known])
+        known = np.flatnonzero(is_known)
         is_loop = triples[known, 0] == triples[known, 2]
         parts = [*known[is_loop, None], *np.split(known[~is_loop], range(step, int((~is_loop).sum()), step))]
         for some in filter(len, parts):
@@ -107,23 +116,58 @@ class PathTriplePredictor(TriplePredictor):
 
     @torch.no_grad()
     def _without_own_edges(self, side: Side, triples: Tensor) -> Tensor:
-        heads, relations, tails = triples.T.contiguous()
-        query, answers = ((heads, relations), tails) if side == "tail" else ((relations, tails), heads)
-        anchors, relations = self._query(side, *query)
-        reached = None if heads[0] == tails[0] else self._paths.without_own_edges(anchors, relations, answers)
+        anchors, relations, answers = self._asked(side, triples)
+        reached = None if anchors[0] == answers[0] else self._paths.without_own_edges(anchors, relations, answers)
         if reached is None:
             alone = type(self)(self.network, self.graph, Blend())
             each = [alone.without(row).score_answers(side, row) for row in to_numpy(triples)[:, None]]
             return torch.from_numpy(np.concatenate(each))
+        return self._shares(anchors, relations, answers, reached)
+
+    def _asked(self, side: Side, triples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        heads, relations, tails = triples.T.contiguous()
+        return (heads, relations, tails) if side == "tail" else (*self._query(side, relations, tails), heads)
+
+    @torch.no_grad()
+    def _shares(self, anchors: Tensor, relations: Tensor, answers: Tensor, reached: Scored) -> Tensor:
+        """The paths' log-probability of each answer, among itself and the answers that the graph lacks."""
+        if self._is_large:
+            totals = [self._suited_to(relation).total for relation in relations.tolist()]
+            return self._paths.log_shares(
+                anchors, relations, answers, reached, self.graph.triples.new_tensor(totals, dtype=torch.float64)
+            )
         (scores, is_known), own = self._rows(anchors, relations, reached), (torch.arange(len(answers)), answers)
         is_known[own] = False
         return log_shares(scores, is_known)[own]
+
+    def by_relation(self, side: Side) -> Callable[[int], RelationScores] | None:
+        def scores(relation: int) -> RelationScores:
+            asked = self.graph.triples.new_tensor([relation + self.graph.num_relations * (side == "head")])
+
+            def own(anchors: Array) -> tuple[Tensor, Tensor, Tensor]:
+                reached = self._paths(torch.as_tensor(anchors, device=self.device), asked.repeat(len(anchors)))
+                return reached.batch, reached.nodes, reached.scores
+
+            return RelationScores(self._paths.priors(asked)[0], own)
+
+        return None if self._blends else scores
+
+    def training_answers(self, part: Part, first: Array, second: Array) -> tuple[Tensor, ...]:  # type: ignore[override]
+        branches, (first, second) = self.graph.branches, self._query(part, first, second)
+        if part != "relation":
+            return branches.targets_of(first, second)
+        every = torch.arange(self.graph.num_relations, device=self.device)
+        return branches.has_edges(first[:, None], every, second[:, None]).nonzero(as_tuple=True)
+
+    @property
+    def _blends(self) -> bool:
+        return self.embedded is not None and self.blend.entities < 1
 
     def score_blends(self, part: Part, first: Array, second: Array, blends: list[Blend]) -> Iterator[Tensor]:
         """`score` under each of these blends, from one pass over the paths."""
         first, second = self._query(part, first, second)
         describe = self._relations if part == "relation" else partial(self._entities, blends)
-        blocks = zip(first.split(_QUERIES_AT_ONCE), second.split(_QUERIES_AT_ONCE), strict=True)
+        blocks = zip(first.split(self._queries_at_once), second.split(self._queries_at_once), strict=True)
         found = [describe(*block) for block in blocks]
         for blend in blends:
             weight, shortlists = (blend.relations, False) if part == "relation" else (blend.entities, blend.shortlists)
@@ -132,8 +176,11 @@ class PathTriplePredictor(TriplePredictor):
     @torch.no_grad()
     def leaders(self, part: Part, first: Array, second: Array) -> tuple[Tensor, Tensor] | None:
         """Those that the query reaches, or that suit its relation best. Their number does not grow with the graph."""
-        scores_all = self.embedded is not None and self.blend.entities < 1 and not self.blend.shortlists
-        if part == "relation" or scores_all or self.graph.num_entities <= 2 * SHORTLIST:
+        if (
+            part == "relation"
+            or (self._blends and not self.blend.shortlists)
+            or self.graph.num_entities <= 2 * SHORTLIST
+        ):
             return None
         anchors, relations = self._query(part, first, second)
         suited, known = self._suited_to(int(relations)), self.graph.branches.targets_of(anchors, relations)[1]
@@ -207,7 +254,9 @@ class PathTriplePredictor(TriplePredictor):
         if relation not in self._suited:
             priors = self._paths.priors(self.graph.triples.new_tensor([relation]))[0]
             best = priors.topk(min(SHORTLIST, len(priors)), sorted=False).indices.sort().values
-            self._suited[relation] = _Suited(best, priors[best], float(priors[best].min()), priors.double().exp().sum())
+            self._suited[relation] = _Suited(
+                best, priors[best], float(priors[best].min()), priors.double().exp_().sum()
+            )
         return self._suited[relation]
 
 

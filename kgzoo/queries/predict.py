@@ -11,7 +11,7 @@ from kgzoo.data.entity_types import TypeRules
 from kgzoo.data.known import Known
 from kgzoo.errors import KgzooError
 from kgzoo.predictors.base import PARTS, SCORES_AT_ONCE, to_numpy
-from kgzoo.predictors.ranking import Cells, Ranked, joined, rank_of, top_k
+from kgzoo.predictors.ranking import NO_CELLS, Cells, Ranked, joined, rank_of, top_k
 from kgzoo.queries.answers import Answers, Columns, in_blocks
 from kgzoo.queries.conditions import Facts
 from kgzoo.queries.inputs import Rows, columns_of
@@ -119,8 +119,12 @@ class Predictions:
         loops = self._self_loops(queries, missing)
         if not exclude_known:
             return loops
-        known = self._answers(missing).lookup(self._keys(queries))
-        return np.append(loops[0], known[0]), np.append(loops[1], known[1])
+        in_train = self.predictor().training_answers(PARTS[missing], *queries.T.copy())
+        others = self._answers(missing, in_train is None).lookup(self._keys(queries))
+        rows, answers = (
+            np.concatenate([*map(to_numpy, parts)]) for parts in zip(loops, others, in_train or NO_CELLS, strict=True)
+        )
+        return rows, answers
 
     @cached_property
     def types(self) -> TypeRules | None:
@@ -146,9 +150,9 @@ class Predictions:
     def _keys(self, pairs: np.ndarray) -> np.ndarray:
         return pairs[:, 0] * max(map(len, self.vocabularies)) + pairs[:, 1]
 
-    def _answers(self, missing: int) -> Known:
+    def _answers(self, missing: int, with_train: bool) -> Known:
         if missing not in self._known:
-            rows = np.concatenate([*self.data.splits, *(self.data.negatives or ())])
+            rows = np.concatenate([*self.data.splits[not with_train :], *(self.data.negatives or ())])
             rows = rows[(rows < [len(vocabulary) for vocabulary in self.vocabularies]).all(1)]
             self._known[missing] = Known(self._keys(np.delete(rows, missing, axis=1)), rows[:, missing])
         return self._known[missing]

@@ -6,6 +6,7 @@ import pkgutil
 import re
 import secrets
 import warnings
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -45,6 +46,7 @@ class FitConfig(LightningCLI):
         """`source` is data in memory, which replaces the one that the flags name."""
         self._overrides, self._source = overrides, source
         self.notes: list[str] = []
+        self._begun: list[Callable[[], Reading]] = []
         _import_models_for(flags)
         super().__init__(
             Model,
@@ -112,7 +114,9 @@ class FitConfig(LightningCLI):
             return []
         options = {**config.data, **(self._overrides or {}).get("data", {})}
         source = options.pop("source")
-        name = DEFAULT_MODELS[task_of(source if self._source is None else self._source, **options)]
+        task, read_on = task_of(source if self._source is None else self._source, **options)
+        self._begun = [read_on] if self._source is None else []
+        name = DEFAULT_MODELS[task]
         self.notes.append(f"No model is named, so {name} is trained, the default for this data.")
         return [f"--model={name}"]
 
@@ -131,7 +135,7 @@ class FitConfig(LightningCLI):
     def saved(self) -> dict[str, Any]:
         """The settings as plain data that repeats this fit from any working folder."""
         with warnings.catch_warnings(action="ignore"):
-            settings = yaml.safe_load(self.parser.dump(self.config, skip_none=False))
+            settings = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
         # An object in a script's variable is written under that variable's name, which no other process has.
         lost = re.compile(r"Unable to serialize|^\[?'?__main__\.|, '__main__\.")
         for name in [name for name, value in settings["trainer"].items() if lost.search(str(value))]:
@@ -162,6 +166,8 @@ class FitConfig(LightningCLI):
         return pkgutil.resolve_name(chosen.class_path)(**chosen.get("init_args", {}), **chosen.get("dict_kwargs", {}))
 
     def read(self, model: Model, source: Any) -> Reading:
+        if self._begun:  # The main table is open already, since it chose the model.
+            return self._begun.pop()()
         options = {name: value for name, value in self.config.data.items() if name != "source"}
         return read(source, task=model.kind, **options)
 
@@ -178,7 +184,7 @@ class FitConfig(LightningCLI):
         """The `--trainer.*` flags, with new objects for those that name a class."""
         without_model = self.config.clone()
         without_model.model = None
-        return {**self.parser.instantiate_classes(without_model).trainer}
+        return {**self.parser.instantiate(without_model).trainer}
 
 
 def _flat(settings: dict[str, Any]) -> dict[str, Any]:
@@ -190,7 +196,7 @@ def _import_models_for(flags: list[str]) -> None:
     """The help and a short class name in YAML draw on the classes that are imported. `--model NAME` needs no other."""
     given = dict(paired(flags))
     others = {"--config", "-c", "--recipe", "--resume", "--model.class_path", "--help", "-h"}
-    if not _is_name(given.get("--model")) or given.keys() & others:
+    if not _is_name(given.get("--model", "default")) or given.keys() & others:
         for name in MODELS:
             getattr(models, name)
 

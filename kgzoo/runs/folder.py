@@ -145,7 +145,7 @@ class RunFolder:
 
     def seal(self, about: dict[str, Any]) -> None:
         files = filter(Path.is_file, sorted(self.model.glob("[!.]*")))
-        checksums = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
+        checksums = {path.name: _checksum(path) for path in files}
         bundled = {"class": f"kgzoo.models.{about['model']}"}
         self.write_json(MANIFEST, {"format": FORMAT, **bundled, **about, "files": checksums})
 
@@ -177,3 +177,8 @@ class RunFolder:
     def damaged(self, name: str, reason: str | None = None) -> KgzooError:
         fault = f"{self.path / name} is damaged{f': {reason}' if reason else ''}"
         return KgzooError(f"{fault}. Restore the run folder from a copy, or fit it again.")
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
+from itertools import chain, islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from kgzoo.data.dataset import Dataset, InteractionData
+from kgzoo.data.row_blocks import blocks
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -27,9 +30,10 @@ class Outcomes(NamedTuple):
     @classmethod
     def of(cls, evaluation: Any, split: str, measured: Dataset, held_out: Dataset) -> Self:
         """`measured` is the data that the evaluation indexes, and `held_out` has all splits apart."""
-        order = np.argsort(_keys(measured, evaluation.queries), kind="stable")
-        sums = [int(_keys(held_out, rows).sum()) for rows in held_out.splits]
-        rules = getattr(held_out, "repeats", False), int(_keys(measured, evaluation.queries).sum())
+        hashes = _id_hashes(held_out)
+        asked = _keys(hashes if measured is held_out else _id_hashes(measured), evaluation.queries)
+        sums = [sum(int(_keys(hashes, some).sum()) for some in blocks(rows)) % 2**64 for rows in held_out.splits]
+        order, rules = np.argsort(asked, kind="stable"), (getattr(held_out, "repeats", False), int(asked.sum()))
         figures = {name: values[order].astype(np.float32) for name, values in evaluation.by_query.items()}
         return cls(split, hashlib.sha256(repr((sums, rules)).encode()).hexdigest(), figures)
 
@@ -43,19 +47,25 @@ class Outcomes(NamedTuple):
         return self.figures | {"about": np.frombuffer(about.encode(), np.uint8)}
 
 
-def _keys(data: Dataset, rows: np.ndarray) -> np.ndarray:
+def _keys(hashes: list[np.ndarray], rows: np.ndarray) -> np.ndarray:
     """A hash of each row's ids. All those that the data has no id for count as one."""
     keys = np.zeros(len(rows), np.uint64)
-    for column, ids in zip(rows.T, _ids(data), strict=False):
-        hashes = np.append(pd.util.hash_array(np.array(ids, object), categorize=False), np.uint64(1))
-        keys = pd.util.hash_array(keys * _MIXER + hashes.take(column, mode="clip"))
+    for column, own in zip(rows.T, hashes, strict=False):
+        keys = pd.util.hash_array(keys * _MIXER + own.take(column, mode="clip"))
     return keys
 
 
-def _ids(data: Dataset) -> list[list[str]]:
+def _id_hashes(data: Dataset) -> list[np.ndarray]:
     if not isinstance(data, InteractionData):
-        entities = [*data.entities, *(data.unseen_entities or ())]
-        return [entities, list(data.relations), entities]
+        entities = _hashes(chain(data.entities, data.unseen_entities or ()))
+        return [entities, _hashes(data.relations), entities]
     if data.events is None:
-        return [list(data.users), list(data.items)]
-    return [data.events[name].chunk(0).dictionary.to_pylist() for name in ("user", "item")]
+        return [_hashes(data.users), _hashes(data.items)]
+    return [_hashes(data.events[name].chunk(0).dictionary.to_pylist()) for name in ("user", "item")]
+
+
+def _hashes(ids: Iterable[str]) -> np.ndarray:
+    parts, ids = [], iter(ids)
+    while some := list(islice(ids, 2**20)):
+        parts.append(pd.util.hash_array(np.array(some, object), categorize=False))
+    return np.concatenate([*parts, np.ones(1, np.uint64)])

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from kgzoo.data.row_blocks import BLOCK, rows_with
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.tracking.content import Answer, Sample
 
@@ -14,15 +15,19 @@ _ACTIVITY_QUANTILES = (0.2, 0.45, 0.7, 0.9)
 def samples_of(run: Any) -> list[Sample]:
     """Queries from the last split that has rows, ranked as in evaluation: without the answers of earlier splits."""
     splits = [rows for rows in run.data.splits if len(rows)]
-    earlier, held_out = (np.concatenate(splits[:-1]), splits[-1]) if len(splits) > 1 else (splits[0], splits[0][:0])
+    earlier, held_out = (splits[:-1], splits[-1]) if len(splits) > 1 else (splits, splits[0][:0])
     if run.task == "link":
         columns = {"head": run.data.entities, "relation": run.data.relations, "tail": run.data.entities}
     else:
         columns = {"user": run.data.users, "item": run.data.items}
     sizes = [len(vocabulary) for vocabulary in columns.values()]
-    # The model can be asked only about the ids that it knows.
-    known, wanted = (rows[(rows < sizes).all(1)] for rows in (earlier, held_out))
-    pool = wanted if len(wanted) else known
+
+    def seen(rows: np.ndarray) -> np.ndarray:
+        """The model can be asked only about the ids that it knows."""
+        return rows[(rows < sizes).all(1)]
+
+    wanted = seen(held_out)
+    pool = wanted if len(wanted) else splits[0][:: 1 + len(splits[0]) // BLOCK]
     if run.task == "link":
         pool = run.data.of_targets(pool)
         pool = np.random.default_rng(0).permutation(pool)
@@ -30,8 +35,11 @@ def samples_of(run: Any) -> list[Sample]:
         queries = pool[first_of_relation[:_SAMPLES], :2]
     else:
         users = np.unique(pool[:, 0])
-        users = users[np.argsort(np.bincount(earlier[:, 0], minlength=sizes[0])[users], kind="stable")]
+        users = users[
+            np.argsort(sum(np.bincount(rows[:, 0], minlength=sizes[0])[users] for rows in earlier), kind="stable")
+        ]
         queries = users[np.unique((len(users) * np.array(_ACTIVITY_QUANTILES)).astype(int)), None]
+    known = seen(rows_with(earlier, 0, queries[:, 0]))
     return [_sample(run, columns, query, known, wanted) for query in queries]
 
 

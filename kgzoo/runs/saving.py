@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from safetensors.numpy import save as save_arrays
 from safetensors.torch import load, save
 
 from kgzoo.data import storage
@@ -29,10 +28,10 @@ def save_model(model: Model, folder: RunFolder) -> None:
     for part in (predictor, getattr(predictor, "new_user", None)):
         if (file := getattr(part, "file", None)) is not None:
             arrays = {name: to_numpy(values) for name, values in part.arrays().items()}  # type: ignore[union-attr]
-            write_bytes(folder.model / file, save_arrays(arrays))
+            write_bytes(folder.model / file, *storage.safetensors_pieces(arrays))
     rows = len(model.data.splits.train) + len(getattr(model.data, "triples", ()))
     if rows <= _MOST_ROWS_WITH_ATTENTION and (attention := model.attention()):
-        write_bytes(folder.model / ATTENTION, save_arrays(attention))
+        write_bytes(folder.model / ATTENTION, *storage.safetensors_pieces(attention))
 
 
 def about_model(model: Model) -> dict[str, Any]:

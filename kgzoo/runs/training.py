@@ -15,7 +15,7 @@ from kgzoo.data import storage
 from kgzoo.data.dataset import Dataset
 from kgzoo.data.reading import Reading
 from kgzoo.errors import DivergedError, KgzooError
-from kgzoo.evaluation.base import HeldOut
+from kgzoo.evaluation.base import ALONE, HeldOut, Processes
 from kgzoo.files import write_bytes, write_text
 from kgzoo.runs.checkpoints import LastCheckpoint, saved_progress
 from kgzoo.runs.config import FitConfig
@@ -41,6 +41,8 @@ from kgzoo.tracking.wandb_run import WandbRun
 from kgzoo.training.datamodule import KGDataModule
 from kgzoo.training.model import Model
 from kgzoo.training.seeding import seeded
+
+_NEGLIGIBLE = 0.01
 
 
 class Fit:
@@ -72,7 +74,7 @@ class Fit:
         self.report = Report(self.folder, say)
         self.progress: dict[str, Any] = {"seconds": 0.0}
         self.divergence: DivergedError | None = None
-        self.is_first = True
+        self.is_first, self.processes = True, ALONE
         self.resume_from: Path | None = None
 
     def __call__(self) -> Run | None:
@@ -187,8 +189,17 @@ class Fit:
             results["tested_weights"] = model.state_dict()
         refit = self.options.refit
         learned = self.reading.filled(("valid", "test") if refit else self.reading.own_splits * (refit is None))
-        note = f"Refitting with the {' and '.join(learned)} rows too. The run's figures stay those of the held-out fit."
-        refitted = self._refitted(first, learned, note) if learned else None
+        if not learned:
+            return model, False
+        for each in (first, model):
+            each.free_graphs()
+        splits, same_figures = " and ".join(learned), "The run's figures stay those of the held-out fit."
+        added = sum(len(getattr(first.data.splits, split)) for split in learned)
+        if model.updates_without_training and added < _NEGLIGIBLE * len(first.data.splits.train):
+            if self.is_first:
+                self.say(f"Adding the {splits} rows, which are too few to train again for. {same_figures}")
+            return model.for_data(self.reading.learning_from(learned)).eval(), True
+        refitted = self._refitted(first, learned, f"Refitting with the {splits} rows too. {same_figures}")
         return refitted or model, refitted is not None
 
     def _save(self, model: Model, refit: bool) -> Run | None:
@@ -207,6 +218,8 @@ class Fit:
         about |= about_model(model)
         self.report.write_figures(about)
         self.folder.seal(about)
+        if model.predictor.file is not None:  # The run reads that, and a large graph should not exist twice.
+            model.free_graphs()
         if self.given is not None:
             self._attach(self.given.keep_sizes(model), model.data).to(model.device, model.dtype)
             self.given.load_state_dict(model.state_dict())
@@ -219,19 +232,23 @@ class Fit:
 
     def _measure(self, model: Model, first: Model, splits: tuple[HeldOut, ...]) -> None:
         """Note the model's figures on these splits. `first` is the model that validation chose."""
-        if not self.is_first:
+        processes = self.processes if any(True for _ in model.parameters()) else ALONE
+        if not self.is_first and processes is ALONE:
             return
         figures, details = self.progress["results"]["figures"], self.progress["results"]["details"]
         evaluator: Any = model.evaluator
         if model is not first:  # It has learned from the validation rows, so they cannot choose its threshold.
-            evaluator.f1_threshold = details["f1_threshold"] = first.evaluator.chosen_f1_threshold(first.predictor)  # type: ignore[attr-defined]
+            threshold = first.evaluator.chosen_f1_threshold(first.predictor, processes)  # type: ignore[attr-defined]
+            evaluator.f1_threshold = details["f1_threshold"] = threshold
         filled = [split for split in splits if len(getattr(model.data.splits, split))]
-        evaluations = {split: evaluator.evaluate(model.predictor, split) for split in filled}
+        evaluations = {split: evaluator.evaluate(model.predictor, split, processes) for split in filled}
+        if "valid" in splits:
+            calibration = evaluator.calibration(model.predictor, processes) if "valid" in filled else None
+            details["calibration"] = calibration and list(calibration)
+        if not self.is_first:
+            return
         for split, evaluation in evaluations.items():
             figures |= evaluation.prefixed(split)
-        if "valid" in splits:
-            calibration = evaluator.calibration(model.predictor) if "valid" in filled else None
-            details["calibration"] = calibration and list(calibration)
         if filled:
             outcomes = Outcomes.of(evaluations[filled[-1]], filled[-1], model.data, first.data)
             self.progress["results"]["outcomes"] = {
@@ -287,7 +304,7 @@ class Fit:
                 f"{model.schedule.shortfall} No run is saved. Raise --trainer.max_steps or --trainer.max_time, or "
                 f"let the callback wait{go_on}. For a short fit use --trainer.max_epochs, which shortens all stages."
             )
-        model.trainer = None
+        self.processes, model.trainer = Processes.of(trainer), None
         model.to(trainer.strategy.root_device).eval()
 
     def _take_first_seed(self, trainer: Trainer, model: Model) -> None:

@@ -1,14 +1,17 @@
 """The graphs that the ranker learns on and answers from, and the vectors in them."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
+from kgzoo.evaluation.base import Processes
 from kgzoo.nn.networks.tables import by_id
 from kgzoo.nn.ranker.graph import PathKind, RankerGraph
 from kgzoo.nn.ranker.histories import EventGraph
 from kgzoo.training.folds import Hiding, folds
+from kgzoo.training.sharing import made_once
 
 
 class ItemVectors(nn.Module):
@@ -37,20 +40,31 @@ class FoldGraphs:
 
     @property
     def whole(self) -> RankerGraph:
-        return self._make(None, self.graph, self.final)
+        return self.fold(None)
 
-    def fold(self, number: int) -> RankerGraph:
-        """The vectors have seen the answers of all folds but the first, so the others go without."""
-        vectors = torch.zeros_like(self.early[:, :1]) if number else self.early
-        return self._make(number, self.graph.once(folds, self.hiding)[number].graph, vectors)
+    def fold(self, number: int | None) -> RankerGraph:
+        if number not in self._made:
+            self._made[number] = self._new(number)
+        return self._made[number]
+
+    def share(self, processes: Processes) -> None:
+        """Let a machine's processes divide the making of all graphs, and keep one copy."""
+        missing = [key for key in (None, *range(len(self.graph.once(folds, self.hiding)))) if key not in self._made]
+        if missing and processes.size > 1 and self.graph.device.type == "cpu":
+            self._made.update(
+                zip(missing, made_once([partial(self._new, key) for key in missing], processes), strict=True)
+            )
 
     def forget_folds(self) -> None:
         self._made = {key: graph for key, graph in self._made.items() if key is None}
 
     @torch.inference_mode(False)
     @torch.no_grad()
-    def _make(self, number: int | None, graph: EventGraph, vectors: Tensor) -> RankerGraph:
-        if number not in self._made:
-            with torch.autocast(graph.device.type, enabled=False):
-                self._made[number] = RankerGraph.of(graph, self.paths, vectors.float())
-        return self._made[number]
+    def _new(self, number: int | None) -> RankerGraph:
+        """The vectors have seen the answers of all folds but the first, so the others go without."""
+        graph, vectors = self.graph, self.final
+        if number is not None:
+            graph = graph.once(folds, self.hiding)[number].graph
+            vectors = torch.zeros_like(self.early[:, :1]) if number else self.early
+        with torch.autocast(graph.device.type, enabled=False):
+            return RankerGraph.of(graph, self.paths, vectors.float())

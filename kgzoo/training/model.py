@@ -23,7 +23,7 @@ from kgzoo.nn.networks import Table
 from kgzoo.ops.adam import TableAdamW
 from kgzoo.ops.dispatch import fits_kernels
 from kgzoo.predictors.base import to_numpy
-from kgzoo.training import migration
+from kgzoo.training import migration, sharing
 from kgzoo.training.carrying import carry_weights
 from kgzoo.training.datamodule import KGDataModule
 from kgzoo.training.schedule import Schedule
@@ -32,6 +32,7 @@ from kgzoo.training.stage import Losses, Network, Stage
 
 NO_MPS = "Apple's MPS lacks sparse operators that the models need."
 _UPDATE_SHARE, _UPDATE_LR = 6, 0.5
+_MOST_ROWS_IN_CHECKPOINT = 2**23
 _T = TypeVar("_T")
 
 
@@ -96,6 +97,10 @@ class Model(LightningModule):
         """`groups`, and a last one for all parameters that they lack."""
         grouped = {parameter for group in groups for parameter in group["params"]}
         return [*groups, {"params": [each for each in self.parameters() if each not in grouped], **options}]
+
+    def early_network(self) -> nn.Module | None:
+        """A large network that only earlier stages train. The later ones then send none of its gradients."""
+        return None
 
     def finish_training(self) -> None:
         """Called once after the last stage, with its best weights."""
@@ -189,6 +194,12 @@ class Model(LightningModule):
         """Drop what was kept. Call it after changing weights by hand."""
         self._kept.clear()
 
+    def free_graphs(self) -> None:
+        """Drop all that was derived from the graph too. It is made again when it is needed."""
+        self.forget()
+        self._epoch_graph = None
+        self._graph.forget()
+
     def snapshot(self, part: _T) -> _T:
         """A copy of a part of the model, with weights of its own. It shares the data."""
         shared = self.data, self._graph, self.evaluator, self.schedule
@@ -217,7 +228,7 @@ class Model(LightningModule):
             self._take(datamodule.dataset(self.kind))
         elif stage != "predict" or self.data is None:
             raise KgzooError("Pass the data as a kgzoo.KGDataModule: Trainer().fit(model, KGDataModule(source)).")
-        self.processes = Processes(trainer.global_rank, trainer.world_size)
+        self.processes = Processes.of(trainer)
         self.forget()
         if stage == "fit":
             self.schedule.plan(self._planned_stages())
@@ -228,6 +239,16 @@ class Model(LightningModule):
             # Stages and alternating losses leave some parameters without a gradient. No public name sets this.
             trainer.strategy._ddp_kwargs.setdefault("find_unused_parameters", True)
             trainer.strategy._ddp_kwargs.setdefault("broadcast_buffers", False)
+            if (early := self.early_network()) is not None:
+                sharing.keep_from_ddp(self, early)
+
+    def on_fit_start(self) -> None:
+        if self.processes.size > 1 and (early := self.early_network()) is not None:
+            sharing.take_first_weights(early)
+
+    def on_after_backward(self) -> None:
+        if self.processes.size > 1 and (early := self.early_network()) is not None:
+            sharing.average_gradients(early)
 
     def teardown(self, stage: str) -> None:
         self.processes, self._epoch_graph = ALONE, None
@@ -278,13 +299,14 @@ class Model(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         """The data gives the weights their sizes and ids, and the stage that trained them says how they score."""
-        files = storage.pack(self.data, self.reads_log).items()
+        is_small = len(self.data.splits.train) <= _MOST_ROWS_IN_CHECKPOINT
+        files = storage.pack(self.data, self.reads_log).items() if is_small else ()
         checkpoint["data"] = {name: torch.frombuffer(bytearray(content), dtype=torch.uint8) for name, content in files}
         checkpoint["stage"] = (self.schedule.trained_in or self.stage).name
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.data is None:  # As in `load_from_checkpoint`.
-            if "data" not in checkpoint:
+            if not checkpoint.get("data"):
                 raise KgzooError("This checkpoint holds no data. Pass it to the Trainer as ckpt_path.")
             files = checkpoint["data"]
             self.attach(storage.unpack(lambda name: to_numpy(files[name]).tobytes(), storage.EVENTS in files))

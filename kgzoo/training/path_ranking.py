@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 
 from kgzoo.checks import require_not_negative, require_positive
 from kgzoo.evaluation.base import ALONE, Processes
@@ -14,7 +14,7 @@ from kgzoo.evaluation.recommendation import EvaluationSettings
 from kgzoo.nn.ranker.histories import EventGraph
 from kgzoo.nn.ranker.network import RankerNetwork
 from kgzoo.nn.ranker.queries import Users
-from kgzoo.ops.adjacency import Adjacency, offsets, sorted_set
+from kgzoo.ops.adjacency import Adjacency, sorted_set, starts_in
 from kgzoo.ops.frontier import positions
 from kgzoo.ops.paths import sum_at
 from kgzoo.training.folds import Fold
@@ -34,7 +34,7 @@ class RankerSettings(EvaluationSettings):
     Args:
         epochs: The most epochs to train.
         steps: Batches in an epoch. By default an epoch has as many users as the data, within 2,048 and 20,480.
-        batch_size: Users a step, over all processes. By default 64, and 128 on large data.
+        batch_size: Users a step, over all processes. By default 64 for each of up to four, and 128 on large data.
         lr: Adam's learning rate.
         lr_decay: Lower the rate along half a cosine.
         weight_decay: AdamW's decoupled weight decay, on the relations and on the network that gives the score.
@@ -66,11 +66,12 @@ class FoldRanking:
     settings: RankerSettings
     network: RankerNetwork
     folds_of: Callable[[EventGraph], list[Fold]]
+    processes: Processes = ALONE
 
     def batches(self, graph: EventGraph, generator: torch.Generator) -> Sequence[tuple[int, Fold, Tensor]]:
         folds, settings = self.folds_of(graph), self.settings
         users = min(max(graph.num_users, _FEWEST_USERS), _MOST_USERS)
-        size = settings.batch_size or (64 if users < _MOST_USERS / 2 else 128)
+        size = settings.batch_size or self.processes.batch(64 if users < _MOST_USERS / 2 else 128)
         steps, turns = settings.steps or users // size, [n for n, fold in enumerate(folds) if len(fold.users)]
         random: dict[str, Any] = {"generator": generator, "device": graph.device}
         first = int(torch.randint(max(1, len(turns)), (), **random))
@@ -91,7 +92,8 @@ class FoldRanking:
             "ranking": network.score(graph, users, items, evidence),
             "proposal": network.proposal_scores(graph, items, evidence),
         }
-        return {name: _softmax_loss(each, items, positives, negatives) for name, each in scores.items()}
+        answered = positives.nonzero().flatten()
+        return {name: _softmax_loss(each, items, answered, positives, negatives) for name, each in scores.items()}
 
 
 def _sample(proposals: Adjacency, answers: Adjacency, excluded: Adjacency | None) -> tuple[Any, ...]:
@@ -103,22 +105,21 @@ def _sample(proposals: Adjacency, answers: Adjacency, excluded: Adjacency | None
     proposed, wanted = (rows.targets * size + rows.sources for rows in (proposals, answers))
     ranks = torch.arange(len(proposed), device=device) - proposals.ptr[proposals.targets]
     chances = (_SURE / (ranks + 1)).clamp(max=1)
-    kept = proposed[torch.rand(len(chances), device=device) < chances]
+    is_kept = torch.rand(len(chances), device=device) < chances
     others = torch.arange(count, device=device)[:, None] * size + torch.randint(size, (count, _SAMPLED), device=device)
-    others = others.flatten()[positions(proposed, others.flatten()) < 0]
+    is_free = positions(proposed, others := others.flatten()) < 0
     if excluded is not None:
-        others = others[positions(excluded.targets * size + excluded.sources, others) < 0]
-    keys = sorted_set(torch.cat([kept, wanted, others]))
-    items = Adjacency(offsets(torch.bincount(keys // size, minlength=count)), keys % size, size)
+        is_free &= positions(excluded.targets * size + excluded.sources, others) < 0
+    keys = sorted_set(torch.cat([wanted, torch.cat([proposed, others])[torch.cat([is_kept, is_free])]]))
+    items = Adjacency(starts_in(keys // size, count), keys % size, size)
     found, is_answer = positions(proposed, keys), positions(wanted, keys) >= 0
-    stands_for = torch.cat([1 / chances, chances.new_tensor([_MISSED * max(1, size / _SAMPLED)])])[found]
+    stands_for = pad(1 / chances, (0, 1), value=_MISSED * max(1, size / _SAMPLED))[found]
     return items, stands_for * ~is_answer, is_answer, found >= 0
 
 
-def _softmax_loss(scores: Tensor, items: Adjacency, positives: Tensor, negatives: Tensor) -> Tensor:
-    """Each answer against all of its user's wrong items. The two vectors are the weights of each entry as either."""
+def _softmax_loss(scores: Tensor, items: Adjacency, rows: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
+    """The answers' `rows`, each against its user's wrong items. The two vectors weigh each entry as either."""
     owners, scores = items.targets, scores.to(positives.dtype if scores.itemsize < 4 else scores.dtype)
     top = scores.new_zeros(items.num_targets).scatter_reduce_(0, owners, scores.detach(), "amax", include_self=False)
     totals = sum_at((scores - top.gather(0, owners)).exp() * negatives, owners, len(top)).add(1e-12).log() + top
-    rows = positives.nonzero().flatten()
     return (softplus(totals.gather(0, owners[rows]) - scores.gather(0, rows)) * positives[rows]).sum()

@@ -11,7 +11,7 @@ from kgzoo.data.dataset import TripleData
 from kgzoo.errors import KgzooError, unknown_name
 from kgzoo.nn.networks import Graph
 from kgzoo.training.link import LinkSettings
-from kgzoo.training.paths import pair_keys
+from kgzoo.training.paths import pair_keys, sharing_pairs
 
 _FEW_ENTITIES, _SPARSE = 4096, 5
 _NODES_A_QUERY = 4096
@@ -24,7 +24,7 @@ class PathSettings:
     Args:
         epochs: The most epochs to train.
         queries: Training queries in an epoch. By default 0.3 a triple, within 6,000 and 32,768, and at most 2 a triple.
-        batch_size: Queries a step, over all processes.
+        batch_size: Queries a step, over all processes. By default 32 for each, and at most 128.
         lr: Adam's learning rate.
         lr_decay: Lower the rate along half a cosine.
         weight_decay: AdamW's decoupled weight decay.
@@ -38,7 +38,7 @@ class PathSettings:
 
     epochs: int = 10
     queries: int | None = None
-    batch_size: int = 32
+    batch_size: int | None = None
     lr: float = 0.005
     lr_decay: bool = True
     weight_decay: float = 0.0
@@ -69,7 +69,8 @@ class PathSettings:
 
 def usual_layers(graph: Graph) -> int:
     """One more than the steps in which a walk could reach all entities, at the degree that it typically meets."""
-    degrees = torch.bincount(graph.triples[:, ::2].flatten()).clamp(min=1).double()
+    degrees = sum(torch.bincount(ends, minlength=graph.num_entities) for ends in graph.triples.T[::2])
+    degrees = torch.as_tensor(degrees).clamp(min=1).double()
     growth = float((degrees * degrees.log()).sum() / degrees.sum())
     return min(max(round(math.log(graph.num_entities) / max(growth, 0.1)) + 1, 3), 6)
 
@@ -86,9 +87,14 @@ def pair_hiding(data: TripleData) -> float:
     """
     if data.holds_out_pairs:
         return 0.5
-    size = len(data.entities)
-    train, valid = (torch.tensor(data.of_targets(rows[(rows[:, ::2] < size).all(1)])) for rows in data.splits[:2])
-    pairs, counts = pair_keys(torch.tensor(data.splits.train), size).unique(return_counts=True)
+    size, whole = len(data.entities), torch.as_tensor(data.splits.train)
+    own, held_out = (data.of_targets(rows) for rows in data.splits[:2])
+    train, valid = (
+        torch.tensor(rows[(rows[:, ::2] < size).all(1)]) for rows in (own[:: 1 + len(own) // 2**20], held_out)
+    )
+    pairs, counts = pair_keys(whole[sharing_pairs(whole, torch.cat([train, valid]), size)], size).unique(
+        return_counts=True
+    )
     expected = float(torch.isin(pair_keys(train, size), pairs[counts > 1]).double().mean()) * len(valid)
     missing = expected - int(torch.isin(pair_keys(valid, size), pairs).sum())
     return missing / expected if missing > 3 * math.sqrt(expected) else 0.0  # Less could be chance.

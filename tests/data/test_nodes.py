@@ -81,7 +81,7 @@ def test_options_for_links_are_refused_for_interactions(tmp_path):
     folder = write(tmp_path, {"interactions.csv": INTERACTIONS, "triples.csv": TRIPLES})
     with pytest.raises(KgzooError, match="target_relations has no use here"):
         load(folder, task="recommendation", target_relations="from")
-    assert (task_of(folder), task_of(folder, target_relations="from")) == ("recommendation", "link")
+    assert (task_of(folder)[0], task_of(folder, target_relations="from")[0]) == ("recommendation", "link")
 
 
 def test_only_the_pairs_of_target_relations_are_held_out():

@@ -12,6 +12,7 @@ from kgzoo.data.loading import load
 from kgzoo.models import MODELS
 from kgzoo.ops.dispatch import portable
 from tests.kernels import reaching
+from tests.waits import Waits
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
@@ -91,6 +92,16 @@ def test_a_step_reads_only_sizes_back_to_the_host(name, device, demos):
         sum(model.loss(batch).values()).backward()
         torch.arange(1).tolist()  # Shows that the watch sees reads.
     assert 0 < max(read) <= 2 * len(model.data.relations) + 2
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(("name", "most"), [("PathPredictor", 3 * 3 + 5), ("PathRanker", 27)])
+def test_a_path_models_step_seldom_waits_for_the_device(name, most, device, demos):
+    model = built(name, demos).to(device)
+    batch = first_batch(model)
+    with portable(), Waits() as waits:
+        sum(model.loss(batch).values()).backward()
+    assert 0 < waits.places.total() <= most, waits.places
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -70,6 +70,7 @@ CALLS = {
     "bi_interaction": lambda x, graph: propagate_to(
         [KGATConv(16, 16, None)], x, graph.with_weights(x[:, :3].flatten()), ROWS
     ),
+    "branches": lambda x, graph: (graph.branches.profiles(x[:4], ROWS), graph.branches.counts(ROWS, ROWS % 2)),
     "complex": lambda x, _: ComplExScorer(16).score_all("tail", x, x, x),
     "convkb_chosen": lambda x, _: ConvKB(16).score_chosen("tail", x, x, x, ROWS[:, None]),
     "convkb_sample": lambda x, _: ConvKB(16).softmax_loss("tail", x, x, x[:2], ROWS % 2),

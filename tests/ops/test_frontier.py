@@ -20,7 +20,7 @@ both_forms = pytest.mark.parametrize("use_kernel", [True, False])
 
 def branches_of(edges, nodes=NODES):
     (sources, targets), relations = as_tensors(edges)
-    return Branches(sources, relations, targets, nodes, RELATIONS)
+    return Branches.of(sources, relations, targets, nodes, RELATIONS)
 
 
 @given(edges=edge_lists)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
+from kgzoo.data.row_blocks import BLOCK, blocks, rows_with
 from kgzoo.data.tables.sheet import TEXT, Column, encode, joined, text_column
 
 MISSING = -1
@@ -73,9 +74,19 @@ def row_keys(rows: np.ndarray) -> np.ndarray:
 
 def is_first(keys: np.ndarray) -> np.ndarray:
     """Whether each key appears for the first time."""
-    return ~pd.Series(keys).duplicated().to_numpy()
+    if len(keys) <= BLOCK:
+        return ~pd.Series(keys).duplicated().to_numpy()
+    # A sort shows the few keys that repeat, without a hash table of them all.
+    rising = np.sort(keys)
+    repeated, first = pd.Index(pd.unique(rising[1:][rising[1:] == rising[:-1]])), np.ones(len(keys), bool)
+    del rising
+    doubtful = np.flatnonzero(np.concatenate([repeated.get_indexer(some) >= 0 for some in blocks(keys)]))
+    first[doubtful] = ~pd.Series(keys[doubtful]).duplicated().to_numpy()
+    return first
 
 
 def rows_in(rows: np.ndarray | pd.DataFrame, others: np.ndarray | pd.DataFrame) -> np.ndarray:
+    if len(others) > max(BLOCK, len(rows)):
+        others = rows_with([np.asarray(others)], 0, np.asarray(rows)[:, 0])
     keys = pd.Index(row_keys(np.concatenate([rows, others])))
     return keys[: len(rows)].isin(keys[len(rows) :])

@@ -10,6 +10,7 @@ from kgzoo.data.dataset import Splits
 from kgzoo.data.indexing.numbering import is_first, row_keys
 from kgzoo.data.layouts.source import Source
 from kgzoo.data.options import SPLIT_TABLES, DataOptions, flag
+from kgzoo.data.row_blocks import blocks
 from kgzoo.data.wording import count
 from kgzoo.errors import KgzooError
 
@@ -108,7 +109,7 @@ def without_repeats(rows: pd.DataFrame, ids: list[str], noun: str, notes: list[s
         if overlap := distinct - int(keep[inside].sum()):
             earlier = " or ".join(SPLIT_TABLES[:part])
             notes.append(f"Removed {count(overlap, noun)} from {name} for being in {earlier} too.")
-    return rows.take(np.flatnonzero(keep))
+    return rows if keep.all() else rows.take(np.flatnonzero(keep))
 
 
 def whole_shares(sizes: np.ndarray, spare: np.ndarray, fraction: float) -> np.ndarray:
@@ -126,9 +127,24 @@ def as_splits(rows: np.ndarray, parts: pd.Series, positive: pd.Series) -> tuple[
     """The positive rows of each split, and the negative ones if there are any."""
 
     def splits_of(keep: pd.Series) -> Splits:
-        return Splits(*(rows.compress(keep & (parts == part), 0).astype(np.int64) for part in (TRAIN, VALID, TEST)))
+        return Splits(*(_rows_where(rows, (keep & (parts == part)).to_numpy()) for part in (TRAIN, VALID, TEST)))
 
     return splits_of(positive), None if positive.all() else splits_of(~positive)
+
+
+def _rows_where(rows: np.ndarray, keep: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    out, filled = np.empty((keep.sum(), rows.shape[1]), np.int64) if out is None else out, 0
+    for some, kept in zip(blocks(rows), blocks(keep), strict=True):
+        out[filled : (filled := filled + kept.sum())] = some.compress(kept, 0)
+    return out
+
+
+def in_order_of_splits(rows: np.ndarray, parts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One table of train, valid and test, and where the first two end."""
+    table, ends = np.empty(rows.shape, np.int64), np.cumsum([(parts == part).sum() for part in (TRAIN, VALID)])
+    for part, out in enumerate(np.split(table, ends)):
+        _rows_where(rows, parts == part, out)
+    return table, ends
 
 
 def note_unseen(splits: Splits, sizes: Sequence[int], what: str, notes: list[str]) -> None:

@@ -10,11 +10,22 @@ import pyarrow.compute as pc
 from kgzoo.data.dataset import Splits, TripleData
 from kgzoo.data.indexing.lookalikes import note_lookalikes
 from kgzoo.data.indexing.nodes import read_nodes
-from kgzoo.data.indexing.numbering import Numbering, Order, names_for, positions, row_keys, rows_in
-from kgzoo.data.indexing.splitting import TRAIN, UNUSED_SEED, Plan, as_splits, into_train, note_unseen, without_repeats
+from kgzoo.data.indexing.numbering import Numbering, Order, names_for, positions, rows_in
+from kgzoo.data.indexing.pair_split import hold_out_pairs
+from kgzoo.data.indexing.splitting import (
+    TRAIN,
+    UNUSED_SEED,
+    Plan,
+    as_splits,
+    in_order_of_splits,
+    into_train,
+    note_unseen,
+    without_repeats,
+)
 from kgzoo.data.layouts.source import Source
-from kgzoo.data.options import NO_COLUMN, DataOptions, flag
+from kgzoo.data.options import NO_COLUMN, SPLIT_TABLES, DataOptions, flag
 from kgzoo.data.reading import Reading
+from kgzoo.data.row_blocks import BLOCK
 from kgzoo.data.tables import values
 from kgzoo.data.tables.columns import Columns, position_of
 from kgzoo.data.tables.headers import closeness
@@ -125,25 +136,33 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
         blocks.append(rows.assign(given=np.int8(part), part=np.int8(part)))
     if not labelled:
         options.refuse("label_column", because="no table of triples has that column")
+    del table, sheet, rows
+    pa.default_memory_pool().release_unused()
     rows = pd.concat(blocks, ignore_index=True)
-    del blocks, table, sheet
+    del blocks
     if plan.kind != "given" and not rows["true"].all():
         rows["true"] = _never_false(rows)
     rows = without_repeats(rows, TRIPLE, "triple", notes)
-    own = rows["part"] == TRAIN
-    if not rows["true"][own].any() and not source.is_addition:
+    if not (rows["true"] & (rows["part"] == TRAIN)).any() and not source.is_addition:
         raise KgzooError(f"No training triple is labelled true. Check the labels, or set {flag('label_column')}.")
     names, nodes = read_names(source, options), read_nodes(source, entities.ids, options)
     targets = _target_ids(named_vocabulary("relation", relations.ids, source.relation_names), options)
     if plan.holds_out:
         chosen = None if targets is None else positions(targets, relations.ids)
-        rows.loc[own, "part"] = _hold_out_pairs(rows[own], plan, np.random.default_rng(options.split_seed), chosen)
+        rows["part"] = hold_out_pairs(rows, plan, options, chosen)
+    # With one table for all splits, a refit on a large graph needs no second copy of it.
+    is_one_table = len(rows) > BLOCK and plan.kind != "given" and bool(rows["true"].all())
+    if is_one_table:
+        ordered, ends = in_order_of_splits(rows[TRIPLE].to_numpy(), rows["part"].to_numpy())
+        rows = rows[:0].copy()
 
     def dataset(learned: tuple[str, ...], all_ids: bool = False) -> TripleData:
         """The data with the splits `learned` moved into train. It knows the ids of true triples that start there."""
         known = rows["true"] & (into_train(rows["given"], learned) == TRAIN) | all_ids
         triples, entity_ids, unseen, relation_ids = _known_first(rows, known, entities.ids, relations.ids)
         splits, negatives = as_splits(triples, into_train(rows["part"], learned), rows["true"])
+        if is_one_table:
+            splits = Splits(*np.split(ordered, np.maximum(ends, [*ends, len(ordered)][_last_of(learned)])))
         types, entity_types = nodes.types_of(entity_ids)
         return TripleData(
             entities=named_vocabulary("entity", entity_ids, nodes.names if names is None else names),
@@ -172,6 +191,11 @@ def index_triples(source: Source, options: DataOptions) -> Reading:
     return Reading(data, plan.own_splits, dataset, lambda: dataset((), all_ids=True))
 
 
+def _last_of(learned: tuple[str, ...]) -> int:
+    """The last split that train takes in. A graph's test split never joins it without the validation split."""
+    return max(map(SPLIT_TABLES.index, learned), default=TRAIN)
+
+
 def _target_ids(relations: Vocabulary, options: DataOptions) -> pa.Array | None:
     if (given := options.target_relations) is None:
         return None
@@ -191,25 +215,6 @@ def _check_targets(data: TripleData, ids: list[str]) -> None:
                 f"The {name} split has no triple of {quote(ids)}. Set {flag('split')} to random to hold some out."
             )
     data.notes.append("Figures are for {} alone: {:,} train, {:,} valid, {:,} test triples.".format(quote(ids), *sizes))
-
-
-def _hold_out_pairs(
-    rows: pd.DataFrame, plan: Plan, random: np.random.Generator, targets: np.ndarray | None
-) -> np.ndarray:
-    """Split whole pairs of entities, since a triple's reverse, inverse or synonym in train would give it away.
-
-    With `targets`, only the pairs that one of those relations joins are split.
-    """
-    pairs, distinct = pd.factorize(row_keys(np.sort(rows[["head", "tail"]], axis=1)))
-    rank = np.argsort(random.permutation(len(distinct)))
-    # Only a true triple keeps an id in train, so the ids of false ones are blanked here.
-    covered = [np.where(rows[["true"]], rows[ids], -1) for ids in (["head", "tail"], ["relation"])]
-    if targets is None:
-        return plan.hold_out_rows(np.argsort(rank[pairs], kind="stable"), covered, pairs)
-    is_target = rows["relation"].isin(targets).to_numpy()
-    rank[np.unique(pairs[is_target])] += len(rank)  # The last rows are held out.
-    order = np.argsort(rank[pairs], kind="stable")
-    return plan.hold_out_rows(order, covered, pairs, counted=is_target)
 
 
 def _known_first(

@@ -57,7 +57,10 @@ def read_delimited(
     def body(whole: bytes) -> bytes:
         """The rows of data. The lines above them are left blank, so that each keeps its number."""
         above = below[0].line - 1
-        return b"\n" * above + dialect.prepared(whole).split(b"\n", above)[-1]
+        whole, start = dialect.prepared(whole), 0
+        for _ in range(above):
+            start = whole.find(b"\n", start) + 1
+        return b"".join([b"\n" * above, memoryview(whole)[start:]]) if above else whole
 
     def locate(row: int) -> str:
         # The text is read again, so that it need not be kept for an error that seldom comes.
@@ -65,7 +68,8 @@ def read_delimited(
 
     if start:
         notes.append(f"{Path(origin).name}: skipped {count(start, 'line')} above the table.")
-    columns = _columns(body(text), origin, dialect, width, notes) if below else [text_column([])] * width
+    text = body(text) if below else text  # So that only one copy of a large file is kept.
+    columns = _columns(text, origin, dialect, width, notes) if below else [text_column([])] * width
     header = first.cells[:width] if headed else None
     sheet = replace(Sheet(origin, header, columns, notes=notes).tidied(), locate=locate)
     # Files that were joined end to end have their header more than once.

@@ -1,7 +1,7 @@
 """The graphs that networks run on. A network holds weights only, so any graph over the same ids will do."""
 
 import copy
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from kgzoo.nn.graph import PreparedGraph
 from kgzoo.ops import Adjacency
-from kgzoo.ops.branches import Branches
+from kgzoo.ops.branches import BLOCK, Branches, Edges
 
 _T = TypeVar("_T")
 
@@ -21,18 +21,21 @@ class Graph:
 
     Attributes:
         hidden: In a training step, the rows that it is about to predict. A network may leave them out of its input.
+        left_out: Rising rows of the triples that `branches` lacks. That spares a large graph a copy without them.
     """
 
     triples: Tensor
     num_entities: int
     num_relations: int
     hidden: Tensor | None = None
+    left_out: Tensor | None = None
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
     def of(triples: Any, num_entities: int, num_relations: int) -> "Graph":
-        """From an array, which is copied."""
-        return Graph(triples=torch.tensor(triples), num_entities=num_entities, num_relations=num_relations)
+        """From an array. A large one is not copied, so it must not change."""
+        tensor = torch.as_tensor(triples) if len(triples) > BLOCK else torch.tensor(triples)
+        return Graph(triples=tensor, num_entities=num_entities, num_relations=num_relations)
 
     def with_triples(self, triples: Tensor) -> Self:
         """A new graph over the same ids. It shares nothing that was derived from this one."""
@@ -45,7 +48,7 @@ class Graph:
     @property
     def branches(self) -> Branches:
         """Each triple as an edge from its head, and as one from its tail under the inverse relation."""
-        return self.once(_branches)
+        return self.once(branches_of)
 
     def once(self, derive: Callable[..., _T], *arguments: Hashable) -> _T:
         """`derive(graph, *arguments)`, computed once and shared by all views of this graph."""
@@ -53,6 +56,18 @@ class Graph:
             with torch.inference_mode(False):  # It may serve training later.
                 self._derived[key] = derive(self, *arguments)
         return self._derived[key]
+
+    def keep(self, derive: Callable[..., _T], value: _T) -> Self:
+        """Take a value that was computed elsewhere as the result of `once(derive)`."""
+        self._derived[derive,] = value
+        return self
+
+    def has(self, derive: Callable[..., Any]) -> bool:
+        return (derive,) in self._derived
+
+    def forget(self) -> None:
+        """Free all that was derived."""
+        self._derived.clear()
 
     def hiding(self, rows: Tensor | None) -> Self:
         """A view of this graph with other `hidden` rows."""
@@ -118,9 +133,16 @@ def sorted_histories(graph: InteractionGraph) -> tuple[Adjacency, Tensor]:
     return Adjacency.sort(items, users, graph.num_items, graph.num_users)
 
 
-def _branches(graph: Graph) -> Branches:
-    sources, relations, targets = with_inverses(graph.triples, graph.num_relations).T
-    return Branches(sources, relations, targets, graph.num_entities, 2 * graph.num_relations)
+def branches_of(graph: Graph) -> Branches:
+    def blocks() -> Iterator[Edges]:
+        for number, rows in enumerate(graph.triples.split(BLOCK)):
+            if graph.left_out is not None:
+                own = graph.left_out[graph.left_out // BLOCK == number] % BLOCK
+                rows = rows[rows.new_ones(len(rows), dtype=torch.bool).index_fill_(0, own, False)]
+            heads, relations, tails = rows.T
+            yield from ((heads, relations, tails), (tails, relations + graph.num_relations, heads))
+
+    return Branches(blocks, graph.num_entities, 2 * graph.num_relations)
 
 
 def _knowledge(graph: InteractionGraph) -> PreparedGraph:

@@ -12,6 +12,7 @@ from kgzoo.nn.networks.paths import PathNetwork, PathQuery
 from kgzoo.nn.path_conv import PathConv
 from kgzoo.nn.propagation import is_unchanged
 from kgzoo.ops.dispatch import LANES, find_kernel
+from kgzoo.ops.paths import sum_at
 
 
 class Scored(NamedTuple):
@@ -72,6 +73,27 @@ class PathScores:
             0, (-1, 2)
         )
         return self._walk(kernel, anchors, relations, profiles[:, 0], anchors[:0], (ends, profiles))
+
+    @torch.no_grad()
+    def log_shares(
+        self, anchors: Tensor, relations: Tensor, answers: Tensor, reached: Scored, totals: Tensor
+    ) -> Tensor:
+        """Each answer's log-softmax among itself and the answers that the graph lacks, with no pass over the entities.
+
+        `totals` is Σ exp(prior) over all entities, for each query.
+        """
+        graph, size, count = self.graph, self.graph.num_entities, len(anchors)
+        owners, known = graph.branches.targets_of(anchors, relations)
+        own = torch.arange(count, device=graph.device) * size + answers
+        keys, cells = torch.cat([own, owners * size + known, reached.batch * size + reached.nodes]).unique(
+            return_inverse=True
+        )
+        own, known, found = cells.tensor_split([count, count + len(known)])
+        priors = self.network.prior.of_pairs(graph, self.network.profiles, relations, keys // size, keys % size, 0)[0]
+        scores = priors.index_copy(0, found, reached.scores).double()
+        masses = scores.exp().index_fill_(0, known, 0).index_copy_(0, own, scores[own].exp())
+        rest = (totals - sum_at(priors.double().exp(), keys // size, count)).clamp(min=0)
+        return (scores[own] - (rest + sum_at(masses, keys // size, count)).log()).to(priors.dtype)
 
     def _walk(self, kernel: Any, anchors: Tensor, relations: Tensor, profiles: Tensor, *more: Any) -> Scored:
         network, (weights, maps) = self.network, self._packed

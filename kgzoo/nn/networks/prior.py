@@ -6,8 +6,11 @@ from torch import Tensor, nn
 from kgzoo.nn.networks.graphs import Graph
 from kgzoo.nn.networks.tables import BOTH_DIRECTIONS as KINDS, Table
 from kgzoo.ops import Adjacency, aggregate
-from kgzoo.ops.adjacency import distinct, offsets
+from kgzoo.ops.adjacency import distinct
+from kgzoo.ops.branches import empty_for_lookups
 from kgzoo.ops.paths import row_products
+
+_NODES_AT_ONCE = 2**17
 
 
 class Profiles(nn.Module):
@@ -19,15 +22,20 @@ class Profiles(nn.Module):
 
     def forward(self, graph: Graph, nodes: Tensor | None = None) -> Tensor:
         """By default, of all nodes."""
-        terms = graph.once(_terms)
+        table = torch.cat([self.present.weight, self.frequent.weight])
         if nodes is not None:
-            ptr, chosen = terms.edges_into(nodes)
-            terms = Adjacency(ptr, terms.sources[chosen], terms.num_sources).weighted(terms.weight[chosen])  # type: ignore[index]
-        return aggregate(terms, None, torch.cat([self.present.weight, self.frequent.weight]))
+            return graph.branches.profiles(table, nodes)
+        if graph.num_entities <= _NODES_AT_ONCE:
+            return aggregate(graph.once(_terms), None, table)
+        out = empty_for_lookups(table, table.dtype, graph.num_entities, table.size(1))
+        for some in torch.arange(len(out), device=graph.device).split(_NODES_AT_ONCE):
+            out.index_copy_(0, some, graph.branches.profiles(table, some).to(out.dtype))
+        return out
 
     def without_edge(self, graph: Graph, profiles: Tensor, nodes: Tensor, relations: Tensor) -> Tensor:
         """What the `profiles` of these nodes become if each loses one edge under its relation."""
-        counts, kinds = graph.branches.counts(nodes, relations)[:, None], graph.branches.of_nodes.degrees[nodes, None]
+        counts, ptr = graph.branches.counts(nodes, relations)[:, None], graph.branches.of_nodes.ptr
+        kinds = (ptr[nodes + 1] - ptr[nodes])[:, None]
         is_last, shrinkage = counts == 1, (counts / (counts - 1).clamp(min=1)).log()
         lost = is_last * self.present.weight[relations] + shrinkage * self.frequent.weight[relations]
         left = kinds - is_last.long()
@@ -45,7 +53,7 @@ class Prior(nn.Module):
         self, graph: Graph, profiles: Profiles, relations: Tensor, batch: Tensor, nodes: Tensor, described: int
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The prior of each node for the query in `batch`, then the profiles and counts of the first `described`."""
-        if 4 * len(nodes) >= graph.num_entities:  # The whole graph's terms are sorted already.
+        if graph.num_entities <= min(4 * len(nodes), _NODES_AT_ONCE):  # The whole graph's terms are sorted already.
             table, rows = profiles(graph), nodes
         else:
             present, rows = distinct(nodes, graph.num_entities)
@@ -78,10 +86,6 @@ def _inverse(graph: Graph, relations: Tensor) -> Tensor:
 
 
 def _terms(graph: Graph) -> Adjacency:
-    """The terms of each entity's profile, over the rows of a and then of b."""
-    branches, log_sizes, count = graph.branches.of_nodes, graph.branches.log_sizes, 2 * graph.num_relations
-    scale = branches.degrees.float().rsqrt()[branches.targets]
-    weights = torch.stack([scale, scale * log_sizes], 1).flatten()
-    rows = torch.stack([branches.sources, branches.sources + count], 1).flatten()
-    used = weights > 0
-    return Adjacency(offsets(used)[2 * branches.ptr], rows[used], 2 * count).weighted(weights[used])
+    terms = graph.branches.profile_terms(torch.arange(graph.num_entities, device=graph.device))
+    assert terms.weight is not None
+    return terms.where(terms.weight > 0)

@@ -13,6 +13,7 @@ from numba.extending import register_jitable
 from torch import Tensor
 
 from kgzoo.ops.branches import Branches
+from kgzoo.ops.cpu.branches import branch_under
 from kgzoo.ops.cpu.frontier import EMPTY, select_edges, slot_of, table_size
 from kgzoo.ops.cpu.launch import inlined, parallel
 from kgzoo.ops.cpu.node_update import update_rows
@@ -201,12 +202,9 @@ def _log_degree(graph: Any, hidden: Any, node: int) -> Any:
 def _prior(graph: Any, hidden: Any, prior: Any, relation: int, node: int, profiles: Any, row: int) -> tuple[Any, int]:
     """The node's prior as an answer, and how often it is one."""
     (ptr, kinds, starts, _, _, _), (_, wanted, slopes) = graph, prior
-    inverse, low, high = (relation + len(wanted) // 2) % len(wanted), ptr[node], ptr[node + 1]
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if kinds[middle] < inverse else (low, middle)
-    edges = starts[low + 1] - starts[low] if low < ptr[node + 1] and kinds[low] == inverse else 0
-    edges -= edges > 0 and (low == hidden[0, 1] or low == hidden[1, 1])
+    branch = branch_under(ptr, kinds, node, (relation + len(wanted) // 2) % len(wanted))
+    edges = starts[branch + 1] - starts[branch] if branch >= 0 else 0
+    edges -= edges > 0 and (branch == hidden[0, 1] or branch == hidden[1, 1])
     value = _dot(profiles, row, wanted, relation) + slopes[relation, 2] * _log_degree(graph, hidden, node)
     if edges:
         value += slopes[relation, 0] + float32(1) + (slopes[relation, 1] + float32(0.5)) * math.log(float32(1 + edges))
