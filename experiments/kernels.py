@@ -2,7 +2,8 @@
 
     python experiments/kernels.py [KERNEL ...]
 
-The data sets must be in $KGZOO_DATA. A job takes turns with all kernels on and with one off, and the least time of each
+The data sets must be in $KGZOO_DATA, with a graph of 10 million triples from `experiments.large` in its folder `large`.
+A job takes turns with all kernels on and with one off, and the least time of each
 counts. With OMP_NUM_THREADS=1 the times are processor times, which other programs disturb less.
 """
 
@@ -62,6 +63,7 @@ _PATH_KERNELS = ["frontier", "node_update", "path_messages", "row_products"]
 JOBS = [
     Job(["adam"], "ComplEx", "fb15k-237", _SAMPLED, steps=100, note=" of 512 queries with one negative each"),
     Job(["bi_interaction", "transr_loss"], "kgat/ml-100k-paper", "ml-100k", {"warm_start_epochs": 0}),
+    Job(["branches"], "PathPredictor", "large/triples.csv", {"embeddings": False}, steps=10),
     Job(["complex"], "ComplEx", "wn18rr", steps=100),
     Job(["convkb_chosen", "convkb_sample"], "kbgat/umls", "umls"),
     Job(["convkb_walk"], "KBGAT", "wn18rr", steps=1, test=True),

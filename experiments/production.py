@@ -13,6 +13,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +35,17 @@ def command(*arguments: Any) -> float:
     start = time.perf_counter()
     subprocess.run([sys.executable, "-m", "kgzoo", *map(str, arguments)], check=True, capture_output=True)
     return time.perf_counter() - start
+
+
+@contextmanager
+def serving(path: str | Path) -> Iterator[int]:
+    """The port of a server on loopback."""
+    arguments = [sys.executable, "-m", "kgzoo", "serve", path, "--port", "0"]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE) as server:
+        try:
+            yield int(server.stderr.readline().rpartition(b":")[2])
+        finally:
+            server.terminate()
 
 
 def update(source: str, model: str | None) -> None:
@@ -137,14 +150,8 @@ def load(path: str, _model: str | None) -> None:
             print(f"The switch took {time.perf_counter() - end + SECONDS - 1:.1f} s.")
         return sum(await clients) / SECONDS
 
-    with subprocess.Popen(
-        [sys.executable, "-m", "kgzoo", "serve", path, "--port", "0"], stderr=subprocess.PIPE
-    ) as server:
-        try:
-            port = int(server.stderr.readline().rpartition(b":")[2])
-            steady, switching = asyncio.run(rate(False)), asyncio.run(rate(True))
-        finally:
-            server.terminate()
+    with serving(path) as port:
+        steady, switching = asyncio.run(rate(False)), asyncio.run(rate(True))
     print(f"Queries a second: {alone:.0f} in one process, {steady:.0f} over HTTP, and {switching:.0f} with a switch.")
 
 

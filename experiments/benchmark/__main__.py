@@ -40,7 +40,7 @@ def _options(arguments: list[str] | None) -> argparse.Namespace:
     add("--peer", choices=[EDGE_WISE, RECBOLE, PYKEEN], help="only the rows with this peer")
     add("--list", action="store_true", help="print the names of the rows")
     add("--show", action="store_true", help="print the saved results")
-    add("--docs", action="store_true", help="at the end, write all saved results into docs/benchmarks.md")
+    add("--docs", action="store_true", help="at the end, sum up all saved results in docs/benchmarks.md")
     add("--threads", type=int, default=2, help="2 by default; with 1, times are processor seconds")
     add("--device", default="cpu", help="any other than cpu runs only the edge-wise rows")
     add("--seconds", type=float, default=1.5, help="how long to repeat a job, and when to cut a peer's loop short")

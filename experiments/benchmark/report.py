@@ -4,12 +4,18 @@ import math
 from pathlib import Path
 
 from .measure import Figures
-from .picture import time_to_accuracy
 from .rows import ACCURACY, ROWS, Row
 from .verdicts import failure, outcome
 
 START, END = "<!-- generated: start -->", "<!-- generated: end -->"
-_PICTURED = f"{ACCURACY}/KGAT/training/ml-100k-fixed"
+_SUMMARISED = {
+    "Epoch": ("api", "epoch"),
+    "Evaluation": ("api", "evaluation"),
+    "Query": ("api", "query"),
+    "Query command": ("command", "query"),
+    "Fit command": ("command", "fit"),
+    "To the peer's best": (ACCURACY, "training"),
+}
 _TITLES = {"layer": "Layers", "api": "Python API", "command": "Commands", ACCURACY: "Time to accuracy"}
 _COLUMNS = [
     "Model",
@@ -81,11 +87,35 @@ def tables(results: dict[str, Figures]) -> str:
     return "\n\n".join(parts)
 
 
+def _ratios(results: dict[str, Figures], rows: list[Row], columns: dict[str, tuple[str, str]]) -> str:
+    """One line a model. A cell has the least and the greatest ratio of time over the inputs."""
+    lines = [["Times faster", *columns], ["---"] * (len(columns) + 1)]
+    for model, peer in dict.fromkeys((row.model, row.peer) for row in rows):
+        cells = []
+        for work in columns.values():
+            own = [row for row in rows if (row.model, row.level, row.work) == (model, *work)]
+            found = sorted(
+                each.their_seconds / each.our_seconds for each in (outcome(row, results[row.name]) for row in own)
+            )
+            cells.append(
+                " to ".join(dict.fromkeys(f"{ratio:,.{int(ratio < 9.95)}f}" for ratio in found[:1] + found[-1:]))
+            )
+        lines.append([f"{model}, beside {peer}", *cells])
+    return "\n".join(map(_markdown, lines))
+
+
+def summary(results: dict[str, Figures]) -> str:
+    """The two short tables of the docs."""
+    rows = [row for row in ROWS if row.name in results and not failure(row, results[row.name])]
+    layers = [["Layer", "Work", "Beside", "Time", "Times faster", "Times less memory"], ["---"] * 6]
+    for row in (row for row in rows if row.level == "layer" and row.input != "small"):
+        theirs, ours = (results[row.name][side] for side in ("peer", "ours"))
+        ratios = theirs["seconds"] / ours["seconds"], theirs["megabytes"] / max(ours["megabytes"], 1)
+        layers.append([row.model, f"{row.work}, {row.input}", row.peer, _time(ours["seconds"]), *map(_number, ratios)])
+    models = _ratios(results, [row for row in rows if row.level != "layer"], _SUMMARISED)
+    return "\n\n".join([models, "\n".join(map(_markdown, layers))])
+
+
 def write_docs(page: Path, results: dict[str, Figures]) -> None:
     before, rest = page.read_text().split(START)
-    page.write_text(f"{before}{START}\n\n{tables(results)}\n\n{END}{rest.split(END)[1]}")
-    for row in ROWS:
-        if row.name == _PICTURED and row.name in results and not failure(row, result := results[row.name]):
-            title = "KGAT on MovieLens-100K: best validation NDCG@20 so far"
-            picture = time_to_accuracy(result, outcome(row, result), title, row.peer)
-            page.with_name("time-to-accuracy.svg").write_text(picture)
+    page.write_text(f"{before}{START}\n\n{summary(results)}\n\n{END}{rest.split(END)[1]}")

@@ -1,4 +1,4 @@
-"""What the tables hold: each model and ablation on each data set, and the figures that others have published."""
+"""What the tables hold: each model and ablation on each task."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,55 +7,56 @@ from typing import Any
 from kgzoo.data.catalogue import CATALOGUE
 from kgzoo.recipes import all_recipes
 
-# Folders beside the catalogue's. docs/results.md says what they are.
-DERIVED = ("ml-100k-fixed", "ml-1m-dbpedia", "last-fm-part")
-RECOMMENDATION = ("ml-100k", "music", *DERIVED, "amazon-book", "last-fm", "yelp2018")
-LINK = ("umls", "kinship", "fb15k-237", "wn18rr", "nell-995")
 
-# The first figure of each table: AUC on music, and else MRR. docs/results.md names the sources.
-PUBLISHED = {
-    ("music", "kgcn/music-paper"): "0.794",
-    ("music", "kgcn/music"): "0.794",
-    ("fb15k-237", "kbgat/fb15k-237-paper"): "0.518 with a leak, 0.157 without",
-    ("fb15k-237", "kbgat/fb15k-237-complex"): "0.355 (CompGCN)",
-    ("fb15k-237", "ComplEx"): "0.37",
-    ("fb15k-237", "TransE"): "0.294",
-    ("wn18rr", "kbgat/wn18rr-complex"): "0.479 (CompGCN)",
-    ("wn18rr", "ComplEx"): "0.49",
-    ("wn18rr", "TransE"): "0.243",
-    ("umls", "kbgat/umls"): "0.94 (ConvE)",
-    ("kinship", "kbgat/kinship"): "0.83 (ConvE)",
+@dataclass(frozen=True)
+class Task:
+    """A data set as it is read. It gets the `main` models, the `usual` ones and their ablations, or `all`."""
+
+    data: str
+    models: str = "usual"
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+_MONTHS = {"valid_from": "2011-10-12", "test_from": "2011-11-11"}
+RECOMMENDATION = {
+    "last-fm-part": Task("last-fm-part"),
+    "ml-1m-dbpedia": Task("ml-1m-dbpedia"),
+    "ml-100k-fixed": Task("ml-100k-fixed", "all"),
+    "ml-100k": Task("ml-100k", "main"),
+    "online-retail": Task("online-retail", options=_MONTHS),
+    "online-retail, repeats": Task("online-retail", "main", _MONTHS | {"repeats": True}),
+    "amazon-book-no-kg": Task("amazon-book-no-kg", "main", {"valid_fraction": 0}),
+    "music, ranking": Task("music", "main", {"split": "random"}),
+    "music": Task("music", "all"),
+    **{name: Task(name, "main") for name in ("amazon-book", "last-fm", "yelp2018")},
 }
+LINK = {
+    "umls": Task("umls", "all"),
+    "kinship": Task("kinship", "all"),
+    **{name: Task(name, "main") for name in ("wn18rr", "fb15k-237", "nell-995", "hetionet-sample")},
+    "hetionet-sample, CtD": Task("hetionet-sample", "main", {"target_relations": ["CtD"]}),
+}
+TASKS = RECOMMENDATION | LINK
 
-_PATHS = {"embeddings": False}
+_NO_GRAPH = {"no graph": {"graph": "interactions"}}
 _ABLATIONS: dict[str, dict[str, dict[str, Any]]] = {
-    "PathRanker": {"no KG": {"graph": "interactions"}, "no vectors": {"vector_epochs": 0}},
-    "KGAT": {"no KG": {"graph": "interactions"}, "no attention": {"attention": "gcn"}},
-    "PathPredictor": {"paths alone": _PATHS, "paths alone, no attention": _PATHS | {"attention": False}},
+    "PathRanker": _NO_GRAPH | {"no vectors": {"vector_epochs": 0}},
+    "KGAT": _NO_GRAPH | {"no attention": {"attention": "gcn"}},
+    "PathPredictor": {"paths alone, no attention": {"embeddings": False, "attention": False}},
     "KBGAT": {"no attention": {"attention": False}, "no encoder": {"layers": 0}},
 }
 _CLOSED_FORMS = ("EASE", "RP3beta", "Bestsellers", "Favourites", "Popularity")
-_RECOMMENDERS = (
-    "PathRanker",
-    "KGAT",
-    "KGCN",
-    "KGNNLS",
-    "RippleNet",
-    "CKE",
-    "FM",
-    "NGCF",
-    "LightGCN",
-    "MF",
-    *_CLOSED_FORMS,
-)
-_LINK_PREDICTORS = ("PathPredictor", "KBGAT", "ComplEx", "DistMult", "RotatE", "TransE")
+_MAIN = ("PathRanker", "KGAT", *_CLOSED_FORMS), ("PathPredictor", "KBGAT", "ComplEx")
+_USUAL = ("KGCN", "KGNNLS", "LightGCN", "MF"), ()
+_OTHERS = ("RippleNet", "CKE", "FM", "NGCF"), ("DistMult", "RotatE", "TransE")
+_MODELS = {"main": [_MAIN], "usual": [_MAIN, _USUAL], "all": [_MAIN, _USUAL, _OTHERS]}
 
 
 @dataclass(frozen=True)
 class Row:
     """A recipe, or else a model's defaults, perhaps with an ablation's settings on top."""
 
-    data: str
+    task: str
     model: str
     recipe: str | None = None
     ablation: str | None = None
@@ -63,33 +64,38 @@ class Row:
 
     @property
     def label(self) -> str:
-        return ", ".join(filter(None, (self.recipe or self.model, self.ablation)))
+        variant = self.recipe.removeprefix(f"{self.model.lower()}/{self.task}").strip("-") if self.recipe else ""
+        return ", ".join(filter(None, (self.model, variant and f"{variant} recipe", self.ablation)))
 
     @property
     def name(self) -> str:
-        return f"{self.data}: {self.label}"
+        return f"{self.task}: {self.label}"
 
     @property
     def is_random(self) -> bool:
         return self.model not in _CLOSED_FORMS
 
 
-def source_of(data: str) -> str | None:
-    """What `fit` takes for a data set, or None if its files are not at hand."""
-    if data in CATALOGUE:
+def source_of(task: str) -> str | None:
+    """What `fit` takes for a task's data, or None if its files are not at hand."""
+    if (data := TASKS[task].data) in CATALOGUE:
         return data if CATALOGUE[data].on_disk else None
     folder = CATALOGUE["ml-100k"].folder.parent / data
     return str(folder) if folder.is_dir() else None
 
 
-def rows_of(data: str) -> Iterator[Row]:
-    for model in _LINK_PREDICTORS if data in LINK else _RECOMMENDERS:
-        own = f"{model.lower()}/{data}"
-        variants = [f"{own}-complex", own, f"{own}-paper", f"{own}-light"]
-        recipes: list[str | None] = [name for name in variants if name in all_recipes()] or [None]
-        yield Row(data, model, recipes[0])
-        for ablation, settings in _ABLATIONS.get(model, {}).items():
-            yield Row(data, model, recipes[0], ablation, settings)
-        yield from (Row(data, model, recipe) for recipe in recipes[1:])
-        if model == "KBGAT":  # Its recipes are tuned for each graph, so show what a new graph would get.
-            yield Row(data, model)
+def rows_of(task: str) -> Iterator[Row]:
+    chosen = TASKS[task].models
+    for model in (name for group in _MODELS[chosen] for name in group[task in LINK]):
+        if model == "Favourites" and not TASKS[task].options.get("repeats"):
+            continue
+        own = f"{model.lower()}/{task}"
+        yield Row(task, model, recipe := own if own in all_recipes() else None)
+        for ablation, settings in _ABLATIONS.get(model, {}).items() if chosen != "main" else ():
+            yield Row(task, model, recipe, ablation, settings)
+        if model == "EASE" and "valid_from" in TASKS[task].options:
+            yield Row(task, model, None, "with decay", {"half_life": "auto"})
+        if model == "KBGAT" and chosen == "all":  # Its recipes are tuned for each graph, so show what a new one gets.
+            yield Row(task, model, None, "no recipe")
+        variants = (f"{own}-{name}" for name in ("complex", *("paper", "light") * (chosen == "all")))
+        yield from (Row(task, model, name) for name in variants if name in all_recipes())

@@ -92,7 +92,13 @@ def test_loops_that_are_cut_short_are_scaled_each_by_its_own_step(ticks):
 def test_the_docs_change_only_between_their_markers(tmp_path):
     page, figures = tmp_path / "page.md", {"seconds": 1.0, "megabytes": 1}
     page.write_text(f"Before\n{report.START}\nstale\n{report.END}\nAfter\n")
-    report.write_docs(page, {ROWS[0].name: {"peer": figures, "ours": figures, "threads": 2, "machine": "A box"}})
+    report.write_docs(
+        page,
+        {
+            f"api/KGAT/query/{data}": {"peer": figures | {"seconds": seconds}, "ours": figures}
+            for data, seconds in (("ml-100k-fixed", 12.0), ("ml-1m-dbpedia", 0.5), ("generated-shop", 3.0))
+        },
+    )
     text = page.read_text()
     assert text.startswith("Before\n") and text.endswith("\nAfter\n")
-    assert "stale" not in text and "**miss**: under 5×" in text
+    assert "stale" not in text and "| KGAT, beside RecBole |  |  | 0.5 to 12 |" in text

@@ -1,0 +1,1 @@
+"""Accuracy against time, beside the recommenders that a practitioner would pick."""
