@@ -1,32 +1,22 @@
 """PathPredictor beyond the table of results.
 
 python -m experiments.paths inductive FOLDER    # GraIL's splits: each NAME beside its NAME_ind
-python -m experiments.paths parts RUN           # the paths and the embeddings of a run, each alone
 python -m experiments.paths explanations RUN    # whether the top path matters to the score
-python -m experiments.paths speed RUN           # beside the same layers over the whole graph, and on a larger one
+python -m experiments.paths growth RUN          # the time of a query on ten copies of the graph
 """
 
 import argparse
 import itertools
 import tempfile
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 import kgzoo
-from experiments.benchmark.measure import elapsed, seconds
+from experiments.benchmark.measure import elapsed
 from kgzoo.data.vocabulary import Vocabulary
-from kgzoo.evaluation.links import LinkEvaluator
-from kgzoo.evaluation.ranks import rank_metrics
-from kgzoo.nn import PreparedGraph
-from kgzoo.nn.networks.graphs import with_inverses
-from kgzoo.nn.networks.path_scores import PathScores
-from kgzoo.predictors.base import SIDES
-from kgzoo.predictors.blending import Blend
 from kgzoo.queries.predict import Predictions
 from kgzoo.queries.query_paths import Layer, strongest_paths
 
@@ -44,18 +34,6 @@ def inductive(folder: Path) -> None:
             figures.append((found["test/pooled_mrr"], found["test/pooled_hits@10"], run.metrics["fit_seconds"]))
         print("| {} | {:.3f} | {:.3f} | {:.0f} |".format(source.name, *figures[-1]), flush=True)
     print("| Mean | {:.3f} | {:.3f} | {:.0f} |".format(*np.mean(figures, 0)))
-
-
-def parts(path: Path) -> None:
-    """The two train apart, so each is what it would be without the other."""
-    run = kgzoo.load(path)
-    evaluator, triples = LinkEvaluator(run.data), run.data.of_targets(run.data.splits.test)
-    blends = {"Both": run.predictor.blend, "Paths alone": Blend(), "Embeddings alone": Blend(0, 0)}
-    score = partial(run.predictor.score_blends, blends=list(blends.values()))
-    ranks = np.concatenate([evaluator.ranks_under(score, len(blends), "test", side, triples) for side in SIDES])
-    print("| Score | MRR | Hits@1 | Hits@10 |\n|---|---|---|---|")
-    for name, own in zip(blends, ranks.T, strict=True):
-        print("| {} | {mrr:.3f} | {hits@1:.3f} | {hits@10:.3f} |".format(name, **rank_metrics(own, 0)))
 
 
 def seen_held_out(data: Any, count: int) -> np.ndarray:
@@ -91,24 +69,6 @@ def explanations(path: Path) -> None:
     )
 
 
-def edge_wise(model: Any) -> Any:
-    """A function that runs the model's layers for one query, with a message on every edge of the graph."""
-    graph, network = model.graph, model.snapshot(model.network)
-    triples = with_inverses(graph.triples, graph.num_relations)
-    edges = PreparedGraph(triples[:, ::2].T, triples[:, 1], graph.num_entities, 2 * graph.num_relations)
-    for conv in network.convs:
-        conv.fuse = False
-
-    def scores(head: int, relation: int) -> torch.Tensor:
-        query = network.queries.weight[relation]
-        x = query.new_zeros(graph.num_entities, len(query)).index_put((torch.tensor(head),), query)
-        for conv in network.convs:
-            x = x + conv(x, edges, query=query)
-        return network.lin_score(x)[:, 0]
-
-    return scores
-
-
 def enlarged(model: Any) -> Any:
     """The model on so many copies of its graph. Each entity counts as having a vector."""
     data, size = model.data, len(model.data.entities)
@@ -130,37 +90,15 @@ def top_ten_seconds(models: list[Any], rows: np.ndarray) -> np.ndarray:
     return np.median(times[len(queries) :], 0)
 
 
-def speed(path: Path) -> None:
+def growth(path: Path) -> None:
     model = kgzoo.load(path).model
-    rows, plain = seen_held_out(model.data, TIMED), edge_wise(model)
-    head, relation, tail = rows[0].tolist()
-    objective = replace(model.stage.objective, edge_dropout=0.0)
-    batches = itertools.cycle(objective.batches(model.graph, torch.Generator())[:50])
-
-    def step() -> None:
-        sum(objective.loss(model, model.graph, next(batches)).values()).backward()
-
     with kgzoo.keep_freed_memory():
-        own, larger = top_ten_seconds([model, enlarged(model)], rows)
-        paths, queries = PathScores(model.network, model.graph), torch.from_numpy(rows[:, :2, None].copy())
-        lone = seconds(lambda: [paths(*query) for query in queries]) / len(rows)
-        batched = seconds(lambda: model.predictor.score("tail", *rows[:, :2].T.copy())) / len(rows)
-        whole = seconds(torch.no_grad()(lambda: plain(head, relation)), budget=3)
-        training = seconds(step, budget=3) / objective.batch_size
-        whole_training = seconds(lambda: plain(head, relation).log_softmax(0)[tail].backward(), budget=3)
-    print("| Work | PathPredictor | Edge-wise | Ratio |\n|---|---|---|---|")
-    for work, ours, theirs in (
-        ("The layers, for one query", lone, whole),
-        ("One top-10 query by name", own, whole),
-        ("Scoring all entities, for each query of a batch", batched, whole),
-        ("Training, for each query of a batch", training, whole_training),
-    ):
-        print(f"| {work} | {1000 * ours:.1f} ms | {1000 * theirs:,.0f} ms | {theirs / ours:,.0f} |")
+        own, larger = top_ten_seconds([model, enlarged(model)], seen_held_out(model.data, TIMED))
     print(f"On {COPIES} copies of the graph, a top-10 query takes {larger / own:.2f} times as long.")
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (inductive, parts, explanations, speed)}
+    studies = {study.__name__: study for study in (inductive, explanations, growth)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("study", choices=studies)
     parser.add_argument("folder", type=Path)

@@ -31,6 +31,8 @@ def saved(path: Path) -> dict[str, list[Measurement]]:
 
 def measure(row: Row, seed: int, folder: Path) -> Measurement:
     """The seconds are the processor's, for the whole call, so that other programs hardly change them."""
+    import torch
+
     import kgzoo
 
     chosen = {"recipe": row.recipe} if row.recipe else {"model": row.model, "data": source_of(row.task)}
@@ -43,7 +45,7 @@ def measure(row: Row, seed: int, folder: Path) -> Measurement:
     except KgzooError as error:
         return {"row": row.name, "seed": seed, "refused": str(error)}
     figures = {name: round(value, 5) for name, value in run.metrics.items() if _KEPT.fullmatch(name)}
-    figures |= {"seconds": round(time.process_time() - start, 1)}
+    figures |= {"seconds": round(time.process_time() - start, 1), "cpu": torch.backends.cpu.get_cpu_capability()}
     return {"row": row.name, "seed": seed} | figures | (_parts(run) if row.label == "PathPredictor" else {})
 
 

@@ -110,7 +110,7 @@ class Branches(Movable):
         return (stops - starts).float()
 
     def all_counts(self, relations: Tensor) -> Tensor:
-        """`counts` of all nodes, as [relations, nodes]. The relations are distinct."""
+        """`counts` of all nodes, as [relations, nodes]."""
         if len(relations) == 1 and (kernel := find_kernel("branches", self.num_nodes, self.log_sizes)):
             _tidy_after(self._edge_keys)
             return kernel.counts(self, torch.arange(self.num_nodes), relations[:, None])
@@ -120,7 +120,8 @@ class Branches(Movable):
         starts, stops = (self.edges.ptr.index_select(0, found + end) for end in (0, 1))
         nodes = self._edge_keys.index_select(0, starts) // (self.num_nodes * self.num_relations)
         counts = self.log_sizes.new_zeros(len(relations), self.num_nodes)
-        return counts.index_put_((rows[self.of_nodes.sources[found]], nodes), (stops - starts).float())
+        counts[rows[self.of_nodes.sources[found]], nodes] = (stops - starts).float()
+        return counts.index_select(0, rows[relations])  # A relation that is asked for twice has filled one row.
 
     def profiles(self, table: Tensor, nodes: Tensor) -> Tensor:
         """Σ (a_r + b_r log n_r) / √k over each node's k branches, of n_r edges. `table` is a above b."""

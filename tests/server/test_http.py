@@ -104,7 +104,7 @@ def test_the_command_python_and_http_agree(clients, home, run, query, body, flag
         ("recommend", b" " * (bodies.MOST_BYTES + 1), 413, "8,388,608 bytes"),
         ("recommend", (b" " * 2**20 for _ in range(9)), 413, "8,388,608 bytes"),
         ("switch", {"run": "../elsewhere"}, 422, "only to a run in the folder"),
-        ("switch", {"run": "x" * 300}, 422, "cannot be read"),
+        ("switch", {"run": "x" * 300}, 422, "no run folder"),
         ("score", {}, 422, "Give the rows"),
         ("switch", {"run": "missing"}, 422, "no run folder"),
         ("switch", {"run": "graph"}, 422, "other queries"),
