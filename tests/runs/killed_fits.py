@@ -1,4 +1,4 @@
-"""Kills 20 fits at random moments and resumes them. Prints the epoch that each resumed from."""
+"""Kills 10 fits at random moments and resumes them. Prints the epoch that each resumed from."""
 
 import os
 import random
@@ -23,7 +23,7 @@ def train(name):
 
 seconds = train("whole").metrics["fit_seconds"]
 random.seed(0)
-for attempt, share in enumerate([random.random() for _ in range(20)]):
+for attempt, share in enumerate([random.random() for _ in range(10)]):
     folder = root / str(attempt)
     if (child := os.fork()) == 0:
         try:

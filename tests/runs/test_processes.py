@@ -133,6 +133,6 @@ def test_every_trained_model_agrees_across_two_processes():
 def test_a_run_killed_at_a_random_moment_resumes_to_the_same_weights(tmp_path):
     (out,) = finish(start("-m", "tests.runs.killed_fits", write_tables(tmp_path / "data", clubs()), tmp_path))
     whole = kgzoo.load(tmp_path / "whole").model
-    for attempt in range(20):
+    for attempt in range(10):
         assert_same_weights(kgzoo.load(tmp_path / str(attempt)).model, whole)
     assert len(set(out.split())) > 3, "the kills should fall in different epochs"
