@@ -21,6 +21,10 @@ class Vocabulary:
         self.ids = ids if isinstance(ids, pa.Array) else pa.array(ids, pa.large_string())
         self.names = names
 
+    def __getstate__(self) -> dict[str, object]:
+        """Without the indexes, since another process hashes strings otherwise."""
+        return {name: getattr(self, name) for name in ("kind", "ids", "names")}
+
     def __len__(self) -> int:
         return len(self.ids)
 

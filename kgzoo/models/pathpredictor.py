@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from kgzoo.checks import require_memory, require_positive
+from kgzoo.data.dataset import TripleData
 from kgzoo.errors import KgzooError
 from kgzoo.evaluation.blends import choose_blend
 from kgzoo.nn import Budget, ComplExScorer
@@ -53,6 +54,7 @@ class PathPredictor(LinkModel):
     """
 
     answers_new_entities = updates_without_training = True
+    _is_training = False
     choices: Tensor
     """The three fields of `Blend`, and the share of hidden pairs. They are saved with the weights."""
 
@@ -91,7 +93,6 @@ class PathPredictor(LinkModel):
         self.senders, self.edges, self.nodes = senders, edges, nodes
 
     def build(self, graph: Graph) -> None:
-        self._require_memory(graph)
         layers = self.layers or usual_layers(graph)
         nodes = self.nodes or usual_nodes(graph, layers)
         budget = Budget(self.senders or max(128, 2 * nodes // 5), self.edges or -(-_EDGES_A_QUERY // layers), nodes)
@@ -99,20 +100,21 @@ class PathPredictor(LinkModel):
         self.embedded = self._new_embeddings(graph) if self.has_embeddings else None
         share = pair_hiding(self.data) if self.settings.hide_pairs is None else self.settings.hide_pairs
         self.register_buffer("choices", torch.tensor([*Blend(), share]))
-        self._keeps_choices = self._is_training = False
+        self._keeps_choices = False
 
-    def _require_memory(self, graph: Graph) -> None:
-        job = f"PathPredictor on {len(graph.triples):,} triples and {graph.num_entities:,} entities"
-        needed = _BYTES_A_TRIPLE * len(graph.triples) + _BYTES_AN_ENTITY * graph.num_entities
+    def check_memory(self, data: TripleData) -> None:
+        triples, entities = len(data.splits.train), len(data.entities)
+        job = f"PathPredictor on {triples:,} triples and {entities:,} entities"
+        needed = _BYTES_A_TRIPLE * triples + _BYTES_AN_ENTITY * entities
         require_memory(needed, job, "Use a part of the graph, or a larger machine.")
-        needed += self.has_embeddings * _BYTES_A_WEIGHT * graph.num_entities * self._embedding_width(graph)
+        needed += self.has_embeddings * _BYTES_A_WEIGHT * entities * self._embedding_width(len(data.relations))
         require_memory(needed, job, "It fits with --model.embeddings false.")
 
-    def _embedding_width(self, graph: Graph) -> int:
-        return self.embedding_width or (512 if graph.num_relations >= 100 else 256)
+    def _embedding_width(self, relations: int) -> int:
+        return self.embedding_width or (512 if relations >= 100 else 256)
 
     def _new_embeddings(self, graph: Graph) -> EmbeddingNetwork:
-        width = self._embedding_width(graph)
+        width = self._embedding_width(graph.num_relations)
         entities = Table(graph, "entities", width=width, std=0.1 / width**0.5)
         entities.register_buffer("is_trained", torch.zeros(graph.num_entities, dtype=torch.bool))
         relations = Table(graph, "relations", "inverse relations", width=width, std=1 / width**0.5)
@@ -172,6 +174,12 @@ class PathPredictor(LinkModel):
 
     def on_train_start(self) -> None:
         self._is_training = not self.schedule.finished
+
+    def teardown(self, stage: str) -> None:
+        super().teardown(stage)
+        if self._is_training:  # It was interrupted, and must not answer from the graph of its training.
+            self._is_training = False
+            self.forget()
 
     def finish_training(self) -> None:
         self._is_training = False

@@ -91,17 +91,20 @@ class PathRanker(Recommender):
         self.candidates, self.width, self.vector_epochs = candidates, width, vector_epochs
         self.new_item_bias = new_item_bias
 
-    def graph_of(self, data: InteractionData) -> EventGraph:
+    def check_memory(self, data: InteractionData) -> None:
         rows, items = len(data.splits.train), len(data.items)
         job = f"PathRanker on {rows:,} interactions with {items:,} items"
         require_memory(_BYTES_A_ROW * rows + _BYTES_AN_ITEM * items, job, "Use the latest rows only, or RP3beta.")
+
+    def graph_of(self, data: InteractionData) -> EventGraph:
         events = data.training_events
         hiding = self.hiding or usual_hiding(data, events)
         period = self.period or (None if events.times is None else events.period)
         marks = ["positive", *(name for name in self.marks or events.marks if name != "positive")]
         self._sizes: dict[str, Any] = {"hiding": hiding, "period": period, "marks": marks}
-        is_small = rows <= _MOST_ROWS_WITH_VECTORS and items <= _MOST_ITEMS_WITH_VECTORS
-        self._sizes["vector_epochs"] = _VECTOR_EPOCHS * is_small if self.vector_epochs is None else self.vector_epochs
+        is_small = len(data.splits.train) <= _MOST_ROWS_WITH_VECTORS and len(data.items) <= _MOST_ITEMS_WITH_VECTORS
+        usual = _VECTOR_EPOCHS if is_small or "vectors" in (self.paths or ()) else 0
+        self._sizes["vector_epochs"] = usual if self.vector_epochs is None else self.vector_epochs
         graph = event_graph(super().graph_of(data.impersonal()), data, events, period, marks)
         graph = replace(graph, follows_calendar=hiding == "calendar")
         if self.min_triples is not None and data.item_words is not None:

@@ -10,6 +10,7 @@ from kgzoo.ops.dispatch import find_kernel, uncompiled
 
 # Flows are compared by their leading bits, in eight steps to a factor of two, so that they can be sorted by counting.
 ONE, DROPPED_BITS, LEVELS = 0x3F800000, 20, 512
+_MOST_SLOTS = 2**22
 
 
 class Selection(NamedTuple):
@@ -49,12 +50,13 @@ def select(edges: Adjacency, offered: Tensor, flows: Tensor, ptr: Tensor, max_ed
         return Selection(offered, offered, torch.zeros_like(ptr), offered, offered, offered)
     # Each query has `max_edges` slots, used or not, so that a device need tell the host only the final sizes.
     queries, size = len(ptr) - 1, edges.num_sources
-    slots = torch.arange(queries * max_edges, device=ptr.device)
     batch = torch.repeat_interleave(ptr.diff(), output_size=len(offered))
     order = _by_flow(batch, flows)
     starts = edges.ptr[offered[order]]
     before = offsets(sizes := edges.ptr[offered[order] + 1] - starts)
     filled = offsets(torch.minimum(sizes, (max_edges - before[:-1] + before[ptr[batch]]).clamp(min=0)))
+    count = queries * max_edges if queries * max_edges <= _MOST_SLOTS else max(1, int(filled[-1]))
+    slots = torch.arange(count, device=ptr.device)
     turns, is_used = torch.searchsorted(filled[:-1], slots, right=True) - 1, slots < filled[-1]
     branches, ends = order[turns], edges.sources[(slots + (starts - filled[:-1])[turns]) * is_used].long()
 

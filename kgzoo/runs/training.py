@@ -89,6 +89,7 @@ class Fit:
         if self.is_first and not self.options.resume:
             self.folder.require_unused()
         self.reading = self._read(model)
+        model.check_memory(self.reading.held_out)
         self._attach(model, self.reading.held_out)
         self._open_folder(model.data)
         with self._tracked():
@@ -196,9 +197,12 @@ class Fit:
         splits, same_figures = " and ".join(learned), "The run's figures stay those of the held-out fit."
         added = sum(len(getattr(first.data.splits, split)) for split in learned)
         if model.updates_without_training and added < _NEGLIGIBLE * len(first.data.splits.train):
-            if self.is_first:
-                self.say(f"Adding the {splits} rows, which are too few to train again for. {same_figures}")
-            return model.for_data(self.reading.learning_from(learned)).eval(), True
+            data = self.reading.learning_from(learned)
+            if len(data.relations) == len(first.data.relations):  # A new relation needs training.
+                if self.is_first:
+                    self.say(f"Adding the {splits} rows, which are too few to train again for. {same_figures}")
+                with seeded(self.options.seed_everything):
+                    return model.for_data(data).eval(), True
         refitted = self._refitted(first, learned, f"Refitting with the {splits} rows too. {same_figures}")
         return refitted or model, refitted is not None
 

@@ -98,6 +98,9 @@ class Model(LightningModule):
         grouped = {parameter for group in groups for parameter in group["params"]}
         return [*groups, {"params": [each for each in self.parameters() if each not in grouped], **options}]
 
+    def check_memory(self, data: Any) -> None:
+        """Refuse data that this machine has too little memory to train on."""
+
     def early_network(self) -> nn.Module | None:
         """A large network that only earlier stages train. The later ones then send none of its gradients."""
         return None
@@ -225,7 +228,10 @@ class Model(LightningModule):
         trainer, datamodule = self.trainer, getattr(self.trainer, "datamodule", None)
         self._check_trainer()
         if isinstance(datamodule, KGDataModule):
-            self._take(datamodule.dataset(self.kind))
+            data = datamodule.dataset(self.kind)
+            if stage == "fit":
+                self.check_memory(data)
+            self._take(data)
         elif stage != "predict" or self.data is None:
             raise KgzooError("Pass the data as a kgzoo.KGDataModule: Trainer().fit(model, KGDataModule(source)).")
         self.processes = Processes.of(trainer)

@@ -86,7 +86,7 @@ class PathRanking:
 
     def is_one_round(self, graph: Graph) -> bool:
         """Whether all epochs' triples are so few among the graph's that they can be taken out together."""
-        return len(graph.triples) > max(BLOCK, _ONE_ROUND * self.epochs * self.queries // 2)
+        return not self.edge_dropout and len(graph.triples) > max(BLOCK, _ONE_ROUND * self.epochs * self.queries // 2)
 
     def one_round(self, graph: Graph) -> tuple[Graph, Tensor]:
         """The graph without all triples that will be asked for, and those rows."""

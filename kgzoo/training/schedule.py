@@ -171,6 +171,7 @@ class Schedule(Callback):
 
     def on_exception(self, trainer: Trainer, model: Any, exception: BaseException) -> None:
         self._leave(trainer)
+        model.teardown("fit")  # Lightning leaves it out, and the model would go on waiting for other processes.
 
     def _leave(self, trainer: Trainer) -> None:
         self._epoch_seeding.close()

@@ -22,7 +22,7 @@ def made_once(makers: Sequence[Callable[[], _T]], processes: Processes) -> list[
     """
     if processes.size == 1:
         return [make() for make in makers]
-    with tempfile.TemporaryDirectory(prefix="kgzoo-") as own:
+    with tempfile.TemporaryDirectory(prefix="kgzoo-", ignore_cleanup_errors=True) as own:
         folders: list[Any] = [None] * processes.size
         torch.distributed.all_gather_object(folders, (socket.gethostname(), own))
         near = [Path(folder) for host, folder in folders if host == socket.gethostname() and Path(folder).is_dir()]

@@ -1,5 +1,6 @@
 """The ways that large data takes, on small data with their thresholds lowered."""
 
+import pickle
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -9,6 +10,8 @@ import psutil
 import pytest
 import torch
 from hypothesis import given, strategies as st
+from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import LambdaCallback
 from safetensors.numpy import load as load_arrays
 
 import kgzoo
@@ -17,6 +20,7 @@ from kgzoo.data import row_blocks, storage, vocabulary
 from kgzoo.data.indexing import numbering, pair_split, triples
 from kgzoo.data.loading import load, read
 from kgzoo.evaluation import links, recommendation
+from kgzoo.evaluation.base import Processes
 from kgzoo.evaluation.ranks import SparseRanks, filtered_ranks
 from kgzoo.models import pathranker
 from kgzoo.nn.networks import Graph, graphs, prior
@@ -70,6 +74,9 @@ def test_many_ids_are_found_by_their_hashes(monkeypatch):
     assert (ids.ids_at(np.array([5, 0])), list(ids)[3:]) == (["d", "bb"], ["7.0", "cc", "d"])
     with pytest.raises(KgzooError, match="Nearest: 'bb'"):
         ids.indices(["bbb"])
+    pickled = pickle.dumps(ids)
+    monkeypatch.setattr(vocabulary, "hash", lambda text: -len(text))  # As in another process.
+    assert pickle.loads(pickled).find(["d"]).tolist() == [5]
 
 
 @pytest.mark.parametrize("targets", [None, ["grandchild_of"]])
@@ -95,6 +102,15 @@ def test_a_large_graph_holds_out_few_whole_pairs_and_keeps_every_id(small_blocks
     assert set(named) == as_set(table.to_numpy())
     assert np.shares_memory(whole.splits.train, train) and not len(whole.splits.valid) + len(whole.splits.test)
     assert len(load(table, test_fraction=0.1).splits.test) == pytest.approx(len(table) / 10, abs=3)
+
+
+def test_a_large_graph_holds_out_pairs_with_two_triples_no_more_often(monkeypatch):
+    monkeypatch.setattr(pair_split, "LARGE", 100)
+    monkeypatch.setattr(pair_split, "HELD_OUT_OF_LARGE", 1500)
+    ends = np.random.default_rng(0).integers(2000, size=(2, 30_000)).astype(str)
+    table = pd.DataFrame({"head": ends[0], "relation": ["once"] * 20_000 + ["twice"] * 10_000, "tail": ends[1]})
+    data = load(pd.concat([table, table[20_000:].rename(columns={"head": "tail", "tail": "head"})]))
+    assert np.concatenate(data.splits[1:])[:, 1].mean() == pytest.approx(0.5, abs=0.04)
 
 
 def test_branches_are_the_same_in_blocks_and_with_rows_left_out(monkeypatch):
@@ -179,21 +195,50 @@ def test_a_large_graph_is_built_once_for_training_and_finds_its_rule(fit, small_
         models.PathPredictor.load_from_checkpoint(run.path / "last.ckpt")
 
 
-def test_a_job_past_the_machines_memory_is_refused_before_training(monkeypatch):
-    graph, films = load(families()), load("demo-films")
+def test_an_interrupted_fit_answers_alone_and_from_the_whole_graph(small_blocks, monkeypatch):
+    def stop(_trainer, model, *_):
+        model.processes = Processes(0, 2)
+        raise InterruptedError
+
+    monkeypatch.setattr(paths, "_ONE_ROUND", 0)
+    model, data = models.PathPredictor(embeddings=False, epochs=1, queries=64), load(families())
+    trainer = Trainer(
+        accelerator="cpu", logger=False, enable_checkpointing=False, callbacks=[LambdaCallback(on_train_batch_end=stop)]
+    )
+    with pytest.raises(InterruptedError):
+        trainer.fit(model, kgzoo.KGDataModule(data))
+    assert model.processes.size == 1
+    assert model.predictor.graph.branches.edges.num_edges == 2 * len(data.splits.train)
+
+
+def test_held_out_rows_with_a_new_relation_are_trained_on(fit, monkeypatch, capsys):
+    monkeypatch.setattr(training, "_NEGLIGIBLE", 1)
+    tables = family_splits()
+    tables["test"] = tables["test"].assign(relation="knows_of")
+    fit(None, tables, embeddings=False, epochs=1, queries=64, refit=True, quiet=False)
+    assert "Refitting with" in capsys.readouterr().err
+
+
+def test_a_job_past_the_machines_memory_is_refused_but_its_run_opens(fit, monkeypatch):
+    quick = {"epochs": 1, "queries": 64, "embedding_training": {"epochs": 1}, "refit": False}
+    run = fit(None, families(), **quick)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=500_000))
     with pytest.raises(KgzooError, match=r"fits with --model\.embeddings false"):
-        models.PathPredictor().attach(graph)
-    assert models.PathPredictor(embeddings=False).attach(graph).embedded is None
+        fit(None, families(), **quick)
     with pytest.raises(KgzooError, match=r"PathRanker on [\d,]+ interactions .* this machine has"):
-        models.PathRanker().attach(films)
+        Trainer(accelerator="cpu", logger=False).fit(models.PathRanker(), kgzoo.KGDataModule("demo-films"))
+    assert kgzoo.load(run.path).test()["test/mrr"] == run.metrics["test/mrr"]
 
 
 def test_many_interactions_get_no_vectors_unless_they_are_asked_for(monkeypatch):
     monkeypatch.setattr(pathranker, "_MOST_ROWS_WITH_VECTORS", 100)
-    usual, asked = (models.PathRanker(vector_epochs=epochs).attach(load("demo-films")) for epochs in (None, 5))
-    assert ["vectors" in model.network.paths for model in (usual, asked)] == [False, True]
-    assert usual.sized_settings()["vector_epochs"] == 0
+    settings, data = ({}, {"vector_epochs": 5}, {"paths": ["vectors"]}), load("demo-films")
+    built = [models.PathRanker(**each).attach(data) for each in settings]
+    assert [("vectors" in model.network.paths, len(model.stages())) for model in built] == [
+        (False, 1),
+        (True, 3),
+        (True, 3),
+    ]
 
 
 def test_many_items_and_rows_get_the_same_lists_and_nearly_the_same_auc(monkeypatch):

@@ -1,5 +1,6 @@
 """Holding out triples of a graph, with all those between two entities together."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -31,8 +32,7 @@ def hold_out_pairs(rows: pd.DataFrame, plan: Plan, options: DataOptions, targets
         plan, share = replace(plan, valid=valid, test=test), _CHOICE * (valid + test)
     if chosen.sum() > LARGE and (share < 0.5 or targets is not None):
         # Only a sample of the pairs is put in order. What the other rows keep in train needs no care.
-        sample = np.concatenate([some & (random.random(len(some)) < share) for some in blocks(counted)])
-        chosen = chosen & _sharing_pairs(rows, sample)
+        chosen = chosen & _sampled_pairs(rows, counted, share, random)
     is_kept = (parts == TRAIN) & ~chosen & rows["true"].to_numpy()
     some, scale = rows[chosen], count / max(1, int((counted & chosen).sum()))
     # Only a true triple keeps an id in train, so the ids of false ones are blanked too.
@@ -57,17 +57,19 @@ def _split(
     return plan.hold_out_rows(np.argsort(rank[pairs], kind="stable"), covered, pairs, counted=is_target)
 
 
-def _sharing_pairs(rows: pd.DataFrame, sample: np.ndarray) -> np.ndarray:
-    """Whether each row joins the same two entities as a row of the sample."""
+def _sampled_pairs(rows: pd.DataFrame, counted: np.ndarray, share: float, random: np.random.Generator) -> np.ndarray:
+    """Whether each row's pair is in a sample of the counted rows' pairs. A pair with many rows is no likelier."""
 
-    def keys(heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
-        return np.minimum(heads, tails).astype(np.int64) << 32 | np.maximum(heads, tails)
+    def hashes() -> Iterator[np.ndarray]:
+        for heads, tails in zip(*(blocks(rows[end].to_numpy()) for end in _ENDS), strict=True):
+            yield pd.util.hash_array(
+                (np.minimum(heads, tails).astype(np.int64) << 32 | np.maximum(heads, tails)) ^ salt
+            )
 
-    heads, tails = (rows[end].to_numpy() for end in _ENDS)
-    wanted = pd.Index(pd.unique(keys(heads[sample], tails[sample])))
-    return np.concatenate(
-        [wanted.get_indexer(keys(*ends)) >= 0 for ends in zip(blocks(heads), blocks(tails), strict=True)]
-    )
+    salt = random.integers(2**62)
+    drawn = [keys[marked & (keys < share * 2.0**64)] for keys, marked in zip(hashes(), blocks(counted), strict=True)]
+    wanted = pd.Index(pd.unique(np.concatenate(drawn)))
+    return np.concatenate([wanted.get_indexer(keys) >= 0 for keys in hashes()])
 
 
 def _occur(rows: pd.DataFrame, columns: list[str], where: np.ndarray) -> np.ndarray:
