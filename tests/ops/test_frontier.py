@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from itertools import pairwise
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -83,7 +84,8 @@ def test_each_query_keeps_its_strongest_edges_and_nodes(use_kernel, spread, edge
     )
     ptr = ptr[offsets(torch.tensor(list(map(len, anchors)), dtype=torch.long))]
     flows = torch.randint(1, 40, offered.shape) / 1024  # Their sums are exact, and many are tied.
-    with kernel_or_torch("frontier", use_kernel), threads(1 + seed % 3):
+    slots = patch("kgzoo.ops.frontier._MOST_SLOTS", 2**22 * (seed % 2))
+    with kernel_or_torch("frontier", use_kernel), threads(1 + seed % 3), slots:
         found = select(graph.edges, offered, flows, ptr, *budget)
     kept_edges, kept_nodes = selected_by_loops(graph.edges, offered, flows.tolist(), ptr.tolist(), *budget)
     assert list(zip(found.branches.tolist(), found.targets.tolist(), strict=True)) == kept_edges
