@@ -54,7 +54,9 @@ def explanations(path: Path) -> None:
             continue
         top, followed, nodes = {as_triple(*step[:3]) for step in best[1]}, set(), np.array([head])
         for layer in layers:
-            followed |= set(map(as_triple, nodes[layer.sources], layer.relations, layer.nodes[layer.targets]))
+            followed |= set(
+                map(as_triple, nodes[layer.sources], layer.relations, layer.nodes[layer.targets], strict=True)
+            )
             nodes = layer.nodes
         if len(followed - top) < len(top):
             continue

@@ -19,7 +19,7 @@ def fit(arguments: list[str]) -> None:
     try:
         with without_lightning_chatter(), keep_freed_memory():
             run = job()
-    except (KeyboardInterrupt, SystemExit, OSError):
+    except KeyboardInterrupt, SystemExit, OSError:
         if job.is_first and (job.folder.path / CONFIG).exists() and not job.folder.is_finished:
             say(f"Stopped early. To go on: kgzoo fit --resume {job.folder.path}")
         raise

@@ -20,7 +20,7 @@ class TypeRules:
             takes[relations, self.types[entities]] = takes[:, UNTYPED] = True
 
     @classmethod
-    def of(cls, data: TripleData) -> "TypeRules | None":
+    def of(cls, data: TripleData) -> TypeRules | None:
         return None if data.types is None else cls(data)
 
     def fits(self, part: str, first: np.ndarray, second: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:

@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -27,7 +27,7 @@ from kgzoo.data.options import FOR_INTERACTIONS, FOR_LINKS, SPLIT_TABLES, DataOp
 from kgzoo.data.reading import Reading
 from kgzoo.errors import KgzooError, unknown_name
 
-DataSource: TypeAlias = str | PathLike | pd.DataFrame | PyGGraph | Mapping[str, Any] | None
+type DataSource = str | PathLike | pd.DataFrame | PyGGraph | Mapping[str, Any] | None
 _SPLITTING = "split", "valid_fraction", "test_fraction", "valid_from", "test_from", "split_seed", "target_relations"
 _INHERITED = (
     "rating_threshold",

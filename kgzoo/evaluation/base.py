@@ -20,7 +20,7 @@ class Processes(NamedTuple):
     size: int = 1
 
     @classmethod
-    def of(cls, trainer: Any) -> "Processes":
+    def of(cls, trainer: Any) -> Processes:
         return cls(trainer.global_rank, trainer.world_size)
 
     def batch(self, alone: int) -> int:

@@ -1,7 +1,5 @@
 """A graph that is checked and sorted once, and that layers take in place of `edge_index`."""
 
-from __future__ import annotations
-
 import copy
 from functools import cached_property
 from typing import NamedTuple

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,7 @@ from kgzoo.nn.lazy_widths import LazyWidths
 from kgzoo.ops.dispatch import uncompiled
 
 Features = Tensor | tuple[Tensor, Tensor]
-Edges: TypeAlias = Tensor | PreparedGraph | SparseTensor
+type Edges = Tensor | PreparedGraph | SparseTensor
 WithAttention = tuple[Tensor, tuple[Tensor, Tensor]]
 Off = Literal[False] | None
 SLOPE = 0.2

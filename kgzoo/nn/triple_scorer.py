@@ -138,7 +138,7 @@ class TripleScorer(nn.Module):
         """Σ_d |x_d|³ of each row, which the N3 penalty weighs."""
         return vectors.abs().pow(3).sum(1)
 
-    def parts(self, count: int) -> list["TripleScorer"]:
+    def parts(self, count: int) -> list[TripleScorer]:
         """Scorers for the `count` `pieces` of the vectors, whose mean score is this one's.
 
         They share this scorer's parameters. Training each on a loss of its own makes one model an ensemble.

@@ -1,7 +1,5 @@
 """Edges grouped by their target: a CSR matrix that remembers its transpose."""
 
-from __future__ import annotations
-
 import copy
 from functools import cached_property
 from typing import Any, Self

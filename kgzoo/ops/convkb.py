@@ -25,7 +25,7 @@ class Queries(NamedTuple):
     filters: Tensor  # [filters, 4]
     weight: Tensor  # [filters, width]
 
-    def rows(self, rows: slice) -> "Queries":
+    def rows(self, rows: slice) -> Queries:
         return self._replace(first=self.first[rows], second=self.second[rows], keep=self.keep[rows])
 
     def dense_scores(self, candidates: Tensor) -> Tensor:

@@ -11,15 +11,13 @@ from contextvars import ContextVar
 from functools import wraps
 from importlib import import_module
 from types import ModuleType
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from kgzoo.errors import unknown_name
 
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
 LANES = 16
 """The float32 numbers in one of the kernels' vectors."""
 
@@ -84,12 +82,12 @@ def fits_vectors(*tensors: Tensor) -> bool:
     return all(tensor.size(-1) % LANES == 0 for tensor in tensors) and not torch.is_autocast_enabled("cpu")
 
 
-def uncompiled(function: Callable[_P, _T]) -> Callable[_P, _T]:
+def uncompiled[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """`torch.compiler.disable`, which would take half a second to import for a program that compiles nothing."""
-    disabled_function: list[Callable[_P, _T]] = []
+    disabled_function: list[Callable[P, T]] = []
 
     @wraps(function)
-    def call(*arguments: _P.args, **options: _P.kwargs) -> _T:
+    def call(*arguments: P.args, **options: P.kwargs) -> T:
         if "torch._dynamo" not in sys.modules:
             return function(*arguments, **options)
         if not disabled_function:

@@ -1,11 +1,11 @@
 """What every predictor offers. It never changes once it is made, takes batches of indices, and is safe in threads."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-Array: TypeAlias = Any
+type Array = Any
 """A tensor on the predictor's device, or a NumPy array where the predictor runs without torch."""
 Part = Literal["head", "relation", "tail"]
 PARTS: tuple[Part, ...] = ("head", "relation", "tail")
@@ -45,7 +45,7 @@ class Visits(NamedTuple):
     facts: np.ndarray = np.zeros((0, 3), np.int64)
 
     @classmethod
-    def of_history(cls, items: Array) -> "Visits":
+    def of_history(cls, items: Array) -> Visits:
         """One new user."""
         items = np.array(items.tolist() if hasattr(items, "tolist") else items, np.int64)
         return cls(np.array([NOBODY]), np.column_stack([np.zeros_like(items), items]))
@@ -86,7 +86,7 @@ class ItemPredictor(Predictor):
         """A new [1, items] array, for a new user who has interacted with `items`. Only with `takes_histories`."""
         raise NotImplementedError
 
-    def for_visits(self, visits: Visits) -> "ItemPredictor":
+    def for_visits(self, visits: Visits) -> ItemPredictor:
         """A predictor whose users are these."""
         raise NotImplementedError
 

@@ -70,7 +70,9 @@ class PairPredictor(ItemPredictor):
     def score_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         if self.by_user or not len(users):
             return super().score_pairs(users, items)
-        queries = map(Query, *(self._tensor(column).split(_PAIRS_AT_ONCE) for column in (users, items[:, None])))
+        queries = map(
+            Query, *(self._tensor(column).split(_PAIRS_AT_ONCE) for column in (users, items[:, None])), strict=True
+        )
         return to_numpy(torch.cat([self.network(self.encoded, query).pairs[:, 0] for query in queries]))
 
     @torch.no_grad()

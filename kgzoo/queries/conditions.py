@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from kgzoo.data.vocabulary import Vocabulary, as_id
 from kgzoo.errors import KgzooError, unknown_name
 from kgzoo.queries.inputs import listed
 
-Where: TypeAlias = str | Iterable[str] | Mapping[str, Any]
+type Where = str | Iterable[str] | Mapping[str, Any]
 _CONDITION = re.compile(r"(?s)(.+?)(!=|<=|>=|==?|<|>)(.*)")
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _RANGE, _DATE = re.compile(r"-?\d[^ ]*\.\.-?\d[^ ]*"), re.compile(r"\d{4}-\d\d-\d\d([ T][\d:]+)?")
@@ -68,7 +68,7 @@ class Facts:
         self._column = lru_cache(64)(self._read_column)
 
     @classmethod
-    def of_items(cls, data: InteractionData) -> "Facts":
+    def of_items(cls, data: InteractionData) -> Facts:
         """An item has what a triple joins it to, in either direction."""
         triples, size = data.impersonal().triples, len(data.items)
         rows = np.concatenate([triples[triples[:, 0] < size], triples[triples[:, 2] < size, ::-1]])
@@ -77,7 +77,7 @@ class Facts:
         return cls(size, data.relations, data.entities, rows, data.item_numbers)
 
     @classmethod
-    def of_users(cls, data: InteractionData) -> "Facts":
+    def of_users(cls, data: InteractionData) -> Facts:
         nothing = Vocabulary("attribute", [])
         rows = np.zeros((0, 3), np.int64) if data.user_facts is None else data.user_facts
         return cls(
@@ -85,7 +85,7 @@ class Facts:
         )
 
     @classmethod
-    def of_entities(cls, data: TripleData) -> "Facts":
+    def of_entities(cls, data: TripleData) -> Facts:
         types = None if data.types is None or data.entity_types is None else (data.types, data.entity_types)
         return cls(len(data.entities), data.relations, data.entities, data.splits.train, types=types)
 

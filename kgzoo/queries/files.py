@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,19 +22,17 @@ from kgzoo.data.wording import quote
 from kgzoo.errors import KgzooError
 from kgzoo.queries.inputs import PAIR, ByUser
 
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
 _SAMPLE = 1000
 _HEADER_ROLES = {"item": "item_id", "user": "user_id"}
 _QUOTED = re.compile(r'^"([^"]*)"$')
 _PLAIN = DataOptions()
 
 
-def _without_data_flags(read: Callable[_P, _T]) -> Callable[_P, _T]:
+def _without_data_flags[**P, T](read: Callable[P, T]) -> Callable[P, T]:
     """The readers' messages advise flags that only a fit has."""
 
     @wraps(read)
-    def reading(*arguments: _P.args, **options: _P.kwargs) -> _T:
+    def reading(*arguments: P.args, **options: P.kwargs) -> T:
         try:
             return read(*arguments, **options)
         except KgzooError as error:

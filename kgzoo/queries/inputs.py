@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import import_module
 from os import PathLike
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from kgzoo.data.vocabulary import Vocabulary
 from kgzoo.errors import KgzooError
 
-Ids: TypeAlias = str | int | Iterable[str | int]
-Rows: TypeAlias = Any
+type Ids = str | int | Iterable[str | int]
+type Rows = Any
 """A path, a DataFrame, or a list of tuples or of records."""
 PAIR = "user", "item"
 _MISSING = "", "?"

@@ -32,7 +32,7 @@ class Layer(NamedTuple):
     flow: np.ndarray
 
     @classmethod
-    def of(cls, hop: Any) -> "Layer":
+    def of(cls, hop: Any) -> Layer:
         return cls(*map(to_numpy, (*hop.edge_index, hop.edge_type, hop.shares, hop.frontier.nodes, hop.frontier.flow)))
 
 

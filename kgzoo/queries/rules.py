@@ -26,7 +26,7 @@ class Rules(NamedTuple):
     allowed: np.ndarray | None = None
     candidates: Known | None = None
 
-    def leaving_out(self, *known: Known | None) -> "Rules":
+    def leaving_out(self, *known: Known | None) -> Rules:
         return self._replace(left_out=[*self.left_out, *filter(None, known)])
 
     def masked(self, users: np.ndarray) -> Cells:

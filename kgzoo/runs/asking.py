@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, wraps
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -31,13 +31,12 @@ from kgzoo.runs.saved_run import SavedRun
 if TYPE_CHECKING:
     import pandas as pd
 
-_P = ParamSpec("_P")
 _IN_BLOCKS = "recommend", "predict", "similar", "score"
 
 
-def _as_table(query: Callable[_P, Answers]) -> Callable[_P, pd.DataFrame]:
+def _as_table[**P](query: Callable[P, Answers]) -> Callable[P, pd.DataFrame]:
     @wraps(query)
-    def whole(*arguments: _P.args, **options: _P.kwargs) -> pd.DataFrame:
+    def whole(*arguments: P.args, **options: P.kwargs) -> pd.DataFrame:
         (answers := query(*arguments, **options)).warn(stacklevel=2)
         return answers.table()
 

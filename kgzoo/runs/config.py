@@ -152,7 +152,7 @@ class FitConfig(LightningCLI):
         """`saved`, for a file. Whoever repeats the fit from it has not asked to send anything."""
         return self.saved | ({"wandb": "offline"} if self.config.wandb == "online" else {})
 
-    def changes_from(self, earlier: "FitConfig") -> list[str]:
+    def changes_from(self, earlier: FitConfig) -> list[str]:
         """The flags that differ from an earlier fit's, but for what only says how to show or send the progress."""
         before, now = _flat(earlier.saved), _flat(self.saved)
         if now["wandb"] == "online":  # No config holds that.
@@ -171,7 +171,7 @@ class FitConfig(LightningCLI):
         options = {name: value for name, value in self.config.data.items() if name != "source"}
         return read(source, task=model.kind, **options)
 
-    def changed(self, settings: dict[str, Any], **flags: Any) -> "FitConfig":
+    def changed(self, settings: dict[str, Any], **flags: Any) -> FitConfig:
         """A copy with these settings of the model, and these other flags."""
         twin = copy.copy(self)
         vars(twin).pop("saved", None)

@@ -47,7 +47,7 @@ class RunFolder:
         self.model = self.path / MODEL
 
     @classmethod
-    def new_under(cls, parent: Path, name: str) -> "RunFolder":
+    def new_under(cls, parent: Path, name: str) -> RunFolder:
         # The random end keeps apart the fits that a sweep starts in the same second.
         return cls(parent / f"{name}-{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}")
 
@@ -55,7 +55,7 @@ class RunFolder:
     def is_finished(self) -> bool:
         return (self.path / MANIFEST).exists()
 
-    def or_best_trial(self) -> "RunFolder":
+    def or_best_trial(self) -> RunFolder:
         """The folder of a search stands for its best run."""
         if self.is_finished or not (self.path / SEARCH).is_file():
             return self

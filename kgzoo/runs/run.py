@@ -1,7 +1,5 @@
 """A finished run, and what can be done with it."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from os import PathLike
 from pathlib import Path

@@ -55,7 +55,9 @@ def _sample(run: Any, columns: dict[str, Vocabulary], query: np.ndarray, *splits
     ranked = ask(*ids.values(), k=_ANSWERS + len(barred), exclude_known=False)
     best = ranked[~ranked[column].isin(names.ids_at(barred))].head(_ANSWERS)
     found = names.indices(best[column])
-    answers = list(map(Answer, best[column], names.labels_at(found), best["score"], np.isin(found, wanted).tolist()))
+    answers = list(
+        map(Answer, best[column], names.labels_at(found), best["score"], np.isin(found, wanted).tolist(), strict=True)
+    )
     paths = None
     if answers and run.can_explain:
         paths = run.explain(**ids, **{column: answers[0].id}, k=_PATHS).to_dict("records")

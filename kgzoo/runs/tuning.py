@@ -119,6 +119,6 @@ class Search:
     def _resumable(self) -> Iterator[None]:
         try:
             yield
-        except (KeyboardInterrupt, SystemExit, OSError):
+        except KeyboardInterrupt, SystemExit, OSError:
             self.say(f"Stopped early. To go on: kgzoo tune --resume {self.folder.path}")
             raise

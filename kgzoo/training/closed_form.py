@@ -59,7 +59,7 @@ class ClosedForm(Recommender):
         rows, order = Adjacency.sort(pairs[:, 1], pairs[:, 0], graph.num_items, graph.num_users)
         return rows.weighted(weights[order])
 
-    def adopt_choices(self, held_out: "ClosedForm") -> None:
+    def adopt_choices(self, held_out: ClosedForm) -> None:
         self.values = {name: float(held_out.fitted(name)) for name in self.values}
 
     def describe_choices(self) -> list[str]:

@@ -103,7 +103,7 @@ class _Batch(NamedTuple):
     """Whether each uniform negative is one."""
     entities: Tensor | None = None
 
-    def narrowed(self, *others: Tensor) -> "_Batch":
+    def narrowed(self, *others: Tensor) -> _Batch:
         """The same queries over a table of just their own entities and `others`."""
         own = torch.cat([self.anchors, self.answers, self.negatives.flatten()])
         entities, positions = torch.cat([own, *others]).unique(return_inverse=True)
@@ -137,7 +137,9 @@ class LinkRanking:
         scorer, count = vectors.scorer, self.settings.members or vectors.scorer.usual_parts()
         if count == 1:
             return self._member_loss(graph, vectors, batch)
-        members = map(TripleVectors, *(scorer.pieces(table, count) for table in vectors[:2]), scorer.parts(count))
+        members = map(
+            TripleVectors, *(scorer.pieces(table, count) for table in vectors[:2]), scorer.parts(count), strict=True
+        )
         losses = [self._member_loss(graph, member, batch) for member in members]
         return {name: torch.stack([parts[name] for parts in losses]).mean() for name in losses[0]}
 
@@ -191,7 +193,7 @@ class LinkRanking:
         else:
             tails = int((batch.rows < len(graph.triples)).sum())
             halves = (part.split([tails, len(chosen) - tails]) for part in (anchor, relation, chosen))
-            found = torch.cat(list(map(of_part, ("tail", "head"), *halves)))
+            found = torch.cat(list(map(of_part, ("tail", "head"), *halves, strict=True)))
         if batch.are_false is None:
             return found.mean()
         own, others = found.split([1, found.size(1) - 1], 1)

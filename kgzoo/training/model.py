@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self, TypeVar
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
@@ -33,7 +33,6 @@ from kgzoo.training.stage import Losses, Network, Stage
 NO_MPS = "Apple's MPS lacks sparse operators that the models need."
 _UPDATE_SHARE, _UPDATE_LR = 6, 0.5
 _MOST_ROWS_IN_CHECKPOINT = 2**23
-_T = TypeVar("_T")
 
 
 class Model(LightningModule):
@@ -115,7 +114,7 @@ class Model(LightningModule):
         """The values that the data has given to settings which were left open. A refit and `for_data` keep them."""
         return {}
 
-    def keep_sizes(self, other: "Model") -> Self:
+    def keep_sizes(self, other: Model) -> Self:
         """Build from now on with the `sized_settings` of another model. Each is an attribute of the same name."""
         vars(self).update(sizes := other.sized_settings())
         self.hparams.update(sizes)
@@ -145,7 +144,7 @@ class Model(LightningModule):
         carry_weights(self, twin.to(self.device, self.dtype))
         return twin.train()
 
-    def go_on(self, earlier: "Model", epochs: int | None = None) -> Self:
+    def go_on(self, earlier: Model, epochs: int | None = None) -> Self:
         """Make the next fit a short one: the last stage alone, from the present weights, with the `earlier` choices."""
         self._further_epochs = epochs or -(-self.stage.epochs // _UPDATE_SHARE)
         self.adopt_choices(earlier)
@@ -186,7 +185,7 @@ class Model(LightningModule):
         assert stage.objective is not None
         return stage.objective.loss(stage.network or self, self._epoch_graph or self.graph, rows, self.processes)
 
-    def keep(self, name: str, compute: Callable[[], _T]) -> _T:
+    def keep[T](self, name: str, compute: Callable[[], T]) -> T:
         """`compute()` without dropout or gradients, kept until the weights, their device or the data change."""
         if (key := f"{name} {self.device} {self.dtype}") not in self._kept:
             with _evaluating(self), torch.no_grad(), torch.autocast(self.device.type, enabled=False):
@@ -203,7 +202,7 @@ class Model(LightningModule):
         self._epoch_graph = None
         self._graph.forget()
 
-    def snapshot(self, part: _T) -> _T:
+    def snapshot[T](self, part: T) -> T:
         """A copy of a part of the model, with weights of its own. It shares the data."""
         shared = self.data, self._graph, self.evaluator, self.schedule
         return copy.deepcopy(part, {id(each): each for each in shared})

@@ -130,7 +130,7 @@ class VectorRecommender(Recommender):
         new_user = vector_of and NewUsers(vector_of, self.objective.temperature, items.device)
         return VectorPredictor(users.detach().clone(), items, new_user)
 
-    def adopt_choices(self, held_out: "VectorRecommender") -> None:
+    def adopt_choices(self, held_out: VectorRecommender) -> None:
         self.new_item_mix.copy_(held_out.new_item_mix)
         self._mix_is_chosen = not held_out.graph.is_warm.all()
 

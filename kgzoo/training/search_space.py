@@ -1,6 +1,6 @@
 """How a model says which of its settings are worth tuning."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 
 class Range(NamedTuple):
@@ -10,5 +10,5 @@ class Range(NamedTuple):
     high: float
 
 
-SearchSpace: TypeAlias = dict[str, Range | tuple[Any, ...]]
+type SearchSpace = dict[str, Range | tuple[Any, ...]]
 """For each setting, a range or a tuple of choices."""

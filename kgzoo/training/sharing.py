@@ -4,7 +4,7 @@ import socket
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import nn
@@ -12,10 +12,9 @@ from torch import nn
 from kgzoo.evaluation.base import Processes
 
 _SENT_ALONE = 2**16
-_T = TypeVar("_T")
 
 
-def made_once(makers: Sequence[Callable[[], _T]], processes: Processes) -> list[_T]:
+def made_once[T](makers: Sequence[Callable[[], T]], processes: Processes) -> list[T]:
     """What each maker gives. A machine's processes divide that work, and then all map the same files into memory.
 
     All processes must call it together.

@@ -60,7 +60,7 @@ class Stage:
     closing_steps: int | None = None
 
     @classmethod
-    def of(cls, objective: Objective, settings: Any) -> "Stage":
+    def of(cls, objective: Objective, settings: Any) -> Stage:
         """The usual stage for a task's settings. Without `check_every` it validates five times."""
         given = {name: getattr(settings, name) for name in ("epochs", "lr", "weight_decay", "lr_decay", "patience")}
         return cls("train", objective, check_every=settings.check_every or -(-settings.epochs // 5), **given)

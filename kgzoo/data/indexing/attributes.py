@@ -51,7 +51,7 @@ class Earlier(NamedTuple):
     header: list[str]
 
     @classmethod
-    def of(cls, relations: Vocabulary | None, values: Vocabulary | None, rows: Any, table: dict | None) -> "Earlier":
+    def of(cls, relations: Vocabulary | None, values: Vocabulary | None, rows: Any, table: dict | None) -> Earlier:
         found = {}
         if relations is not None and values is not None:
             groups = pd.Series(rows[:, 2]).groupby(rows[:, 1]).unique()

@@ -34,7 +34,7 @@ class Graph(NamedTuple):
     notes: list[str]
 
     @classmethod
-    def read(cls, source: Source, options: DataOptions) -> "Graph":
+    def read(cls, source: Source, options: DataOptions) -> Graph:
         source = replace(source, notes=[])  # These follow the notes on the splits.
         entities, relations, triples = Numbering(), Numbering(), np.empty((0, 3), np.int32)
         if "triples" in source.tables:

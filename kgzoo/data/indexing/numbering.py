@@ -37,7 +37,7 @@ class Order(NamedTuple):
     known: pa.Array
 
     @classmethod
-    def of(cls, ids: pa.Array, known: Sequence[ArrayLike], later: Sequence[ArrayLike] = ()) -> "Order":
+    def of(cls, ids: pa.Array, known: Sequence[ArrayLike], later: Sequence[ArrayLike] = ()) -> Order:
         """The numbers in `known` by first appearance, then those in `later`, then the rest."""
         first = pd.unique(np.concatenate(known))
         old = pd.unique(np.concatenate([first, *later, np.arange(len(ids))]))

@@ -37,7 +37,7 @@ class Rule:
     """A click is not taken back by a later showing with none, as an opinion is by a later one."""
 
     @classmethod
-    def of(cls, train: Columns, options: DataOptions) -> "Rule":
+    def of(cls, train: Columns, options: DataOptions) -> Rule:
         """The rule comes from the training table alone, so that no held-out row can change it."""
         roles, threshold = train.positions, options.rating_threshold
         if threshold is not None:

@@ -31,7 +31,7 @@ class Plan:
     test: float
 
     @classmethod
-    def of(cls, source: Source, whole: str, options: DataOptions) -> "Plan":
+    def of(cls, source: Source, whole: str, options: DataOptions) -> Plan:
         given = [name for name in SPLIT_TABLES if name in source.tables]
         kind = options.split or ("calendar" if options.has_cut_dates else "given" if given else "auto")
         if kind != "given":

@@ -39,7 +39,7 @@ class UserTable(NamedTuple):
     attributes: list[Attribute]
 
     @classmethod
-    def read(cls, source: Source, interactions: Columns, options: DataOptions) -> "UserTable | None":
+    def read(cls, source: Source, interactions: Columns, options: DataOptions) -> UserTable | None:
         """A file that only lies in the folder may be about something else, so a fault in it stops nothing."""
         if "users" not in source.tables:
             options.refuse("user_id_column", "user_attributes", because="there is no table of users")

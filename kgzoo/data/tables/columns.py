@@ -47,10 +47,10 @@ class Columns:
         """The header of a role's column, or "" where there is none."""
         return self.sheet.header[self.positions[role]] if self.sheet.header else ""
 
-    def where(self, keep: np.ndarray) -> "Columns":
+    def where(self, keep: np.ndarray) -> Columns:
         return replace(self, sheet=self.sheet.where(keep))
 
-    def skipping(self, rows: np.ndarray, what: str, notes: list[str]) -> "Columns":
+    def skipping(self, rows: np.ndarray, what: str, notes: list[str]) -> Columns:
         """Without these rows, which a note counts as those with `what`."""
         if rows.any():
             notes.append(f"{self.sheet.name}: skipped {count(rows.sum(), 'row')} with {what}.")

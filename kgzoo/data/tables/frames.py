@@ -32,7 +32,7 @@ def cell_text(cell: object) -> str:
 def _as_text(cells: pd.Series) -> Column:
     try:
         column = pa.chunked_array(pa.array(cells, from_pandas=True))
-    except (pa.ArrowException, OverflowError):
+    except pa.ArrowException, OverflowError:
         # Mixed types, or integers past 64 bits.
         column = text_column(pa.array(cells.map(cell_text, na_action="ignore"), TEXT, from_pandas=True))
     if pa.types.is_dictionary(column.type):

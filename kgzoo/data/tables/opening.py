@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -22,7 +21,7 @@ from kgzoo.data.tables.workbooks import WORKBOOKS, Workbook
 from kgzoo.data.wording import count
 from kgzoo.errors import KgzooError
 
-Table: TypeAlias = Path | pd.DataFrame | Workbook | Sheet
+Table = Path | pd.DataFrame | Workbook | Sheet
 
 PARQUET, JSON, RDF = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json"), (".nt", ".ttl")
 USUAL = (".csv", ".tsv", ".txt", ".tab", ".dat", ".sif", *PARQUET)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +13,7 @@ from kgzoo.data.wording import quote
 from kgzoo.errors import KgzooError
 
 TEXT = pa.large_string()
-Column: TypeAlias = pa.ChunkedArray
+type Column = pa.ChunkedArray
 
 
 def text_column(cells: Iterable[str] | pa.Array) -> Column:
@@ -62,16 +61,16 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
 
     @classmethod
-    def of(cls, origin: str, **columns: Iterable[str] | pa.Array) -> "Sheet":
+    def of(cls, origin: str, **columns: Iterable[str] | pa.Array) -> Sheet:
         return cls(origin, list(columns), [text_column(cells) for cells in columns.values()])
 
     @classmethod
-    def of_triples(cls, origin: str, triples: Iterable[tuple[str, str, str]]) -> "Sheet":
+    def of_triples(cls, origin: str, triples: Iterable[tuple[str, str, str]]) -> Sheet:
         heads, relations, tails = zip(*triples, strict=True)
         return cls.of(origin, head=heads, relation=relations, tail=tails)
 
     @classmethod
-    def end_to_end(cls, parts: list["Sheet"]) -> "Sheet":
+    def end_to_end(cls, parts: list[Sheet]) -> Sheet:
         """The rows of sheets that have the same columns."""
         starts = np.cumsum([0, *map(len, parts)])
 
@@ -118,7 +117,7 @@ class Sheet:
             raise self.error(int(empty.argmax()), f"the {role} ({self.title(column)}) is empty. {fix}{others}")
         return self.columns[column]
 
-    def where(self, keep: np.ndarray) -> "Sheet":
+    def where(self, keep: np.ndarray) -> Sheet:
         if keep.all():
             return self
         locate, rows = self.locate, np.flatnonzero(keep)
@@ -129,7 +128,7 @@ class Sheet:
     def rows_equal_to(self, cells: list[str]) -> np.ndarray:
         return np.all([equal_to(column, cell) for column, cell in zip(self.columns, cells, strict=True)], axis=0)
 
-    def tidied(self) -> "Sheet":
+    def tidied(self) -> Sheet:
         """Without spaces round cells, blank rows, and blank columns at either side."""
         columns = list(map(_trimmed, self.columns))
         header = self.header or [""] * len(columns)

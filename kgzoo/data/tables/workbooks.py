@@ -27,7 +27,7 @@ class Workbook:
     worksheets: dict[str, pd.DataFrame]
 
     @classmethod
-    def read(cls, path: Path, options: DataOptions) -> "Workbook":
+    def read(cls, path: Path, options: DataOptions) -> Workbook:
         from python_calamine import CalamineError
 
         content = io.BytesIO(read_bytes(path, options))
@@ -42,7 +42,7 @@ class Workbook:
             raise KgzooError(f"{path} is empty. Fill it or leave it out.")
         return cls(path, filled)
 
-    def only(self, name: str) -> "Workbook":
+    def only(self, name: str) -> Workbook:
         return Workbook(self.path, {name: self.worksheets[name]})
 
     def table(self, kinds: Sequence[str], options: DataOptions) -> Sheet:

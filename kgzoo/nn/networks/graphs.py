@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -11,8 +11,6 @@ from torch import Tensor
 from kgzoo.nn.graph import PreparedGraph
 from kgzoo.ops import Adjacency
 from kgzoo.ops.branches import BLOCK, Branches, Edges
-
-_T = TypeVar("_T")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -32,7 +30,7 @@ class Graph:
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @staticmethod
-    def of(triples: Any, num_entities: int, num_relations: int) -> "Graph":
+    def of(triples: Any, num_entities: int, num_relations: int) -> Graph:
         """From an array. A large one is not copied, so it must not change."""
         tensor = torch.as_tensor(triples) if len(triples) > BLOCK else torch.tensor(triples)
         return Graph(triples=tensor, num_entities=num_entities, num_relations=num_relations)
@@ -50,14 +48,14 @@ class Graph:
         """Each triple as an edge from its head, and as one from its tail under the inverse relation."""
         return self.once(branches_of)
 
-    def once(self, derive: Callable[..., _T], *arguments: Hashable) -> _T:
+    def once[T](self, derive: Callable[..., T], *arguments: Hashable) -> T:
         """`derive(graph, *arguments)`, computed once and shared by all views of this graph."""
         if (key := (derive, *arguments)) not in self._derived:
             with torch.inference_mode(False):  # It may serve training later.
                 self._derived[key] = derive(self, *arguments)
         return self._derived[key]
 
-    def keep(self, derive: Callable[..., _T], value: _T) -> Self:
+    def keep[T](self, derive: Callable[..., T], value: T) -> Self:
         """Take a value that was computed elsewhere as the result of `once(derive)`."""
         self._derived[derive,] = value
         return self

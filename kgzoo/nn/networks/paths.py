@@ -90,7 +90,7 @@ class PathNetwork(nn.Module):
         asked = self.queries.weight.index_select(0, relations.clamp(min=0))
         return torch.where(relations[:, None] == ANY_RELATION, self.any_query, asked) + self.lin_anchor(profiles)
 
-    def _read_out(self, graph: Graph, query: PathQuery, context: Tensor, visits: "_Visits") -> _ReadOut:
+    def _read_out(self, graph: Graph, query: PathQuery, context: Tensor, visits: _Visits) -> _ReadOut:
         batch, nodes, count = visits.keys // graph.num_entities, visits.keys % graph.num_entities, len(visits.keys)
         others = nodes.new_zeros(len(context), 0) if query.others is None else query.others
         pairs = torch.cat([batch, batch[: len(others)].repeat_interleave(others.size(1))])
@@ -104,7 +104,7 @@ class PathNetwork(nn.Module):
         scores = prior + self.lin_score(hidden)[:, 0] + 2  # From the start, being reached counts for something.
         return batch, nodes, flow, prior, scores, of_others.view_as(others)
 
-    def _relation_logits(self, graph: Graph, anchors: Tensor, visits: "_Visits", *pairs: Tensor) -> Tensor:
+    def _relation_logits(self, graph: Graph, anchors: Tensor, visits: _Visits, *pairs: Tensor) -> Tensor:
         batch, tails = pairs
         rows = positions(visits.keys, batch * graph.num_entities + tails)
         states = visits.states.index_select(0, rows.clamp(min=0)) * (rows >= 0)[:, None]

@@ -20,14 +20,14 @@ class Query(NamedTuple):
     items: Tensor
     every_item: bool = False
 
-    def rows_of(self, x: Tensor, graph: InteractionGraph) -> "Vectors":
+    def rows_of(self, x: Tensor, graph: InteractionGraph) -> Vectors:
         """The query's rows of `x`, which has a row for each user and then for each item."""
         return self.split(x.index_select(0, self.nodes(graph)))
 
     def nodes(self, graph: InteractionGraph) -> Tensor:
         return torch.cat([self.users, self.items + graph.num_users])
 
-    def split(self, rows: Tensor) -> "Vectors":
+    def split(self, rows: Tensor) -> Vectors:
         """Divide one row for each of `nodes` among the users and the items."""
         return Vectors(*rows.split([len(self.users), len(self.items)]))
 

@@ -1,7 +1,7 @@
 """Weights with a row for each id. They say whose rows they hold, so that they can follow the ids into other data."""
 
 from collections.abc import Iterable
-from typing import Literal, TypeVar
+from typing import Literal
 
 import torch
 from torch import nn
@@ -19,7 +19,6 @@ Kind = Literal[
     "user_relations",
 ]
 BOTH_DIRECTIONS: tuple[Kind, Kind] = "relations", "inverse relations"
-_M = TypeVar("_M", bound=nn.Module)
 
 
 class Table(nn.Embedding):
@@ -34,7 +33,7 @@ class Table(nn.Embedding):
         self.weight.normal_().mul_(self.std)
 
 
-def by_id(module: _M, *kinds: Kind) -> _M:
+def by_id[M: nn.Module](module: M, *kinds: Kind) -> M:
     """Say that the module's own parameters have a row for each id of these `kinds`, as a `Table` does."""
     vars(module)["kinds"] = kinds
     return module

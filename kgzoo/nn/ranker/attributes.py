@@ -32,7 +32,7 @@ class Attributes(NamedTuple):
     values: Tensor
 
     @classmethod
-    def of(cls, graph: EventGraph) -> "Attributes":
+    def of(cls, graph: EventGraph) -> Attributes:
         count, kinds = graph.num_items, 2 * graph.num_relations
         triples = with_inverses(graph.triples, graph.num_relations)
         own, between = triples[triples[:, 0] < count], triples[(triples[:, ::2] >= count).all(1)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -13,7 +13,6 @@ from kgzoo.ops.frontier import positions
 from kgzoo.ops.paths import sum_at
 
 _HALF_LIVES = (0.07, 0.25, 0.7, 2.0)
-_T = TypeVar("_T")
 
 
 @dataclass(kw_only=True, eq=False)
@@ -41,7 +40,7 @@ class EventGraph(InteractionGraph):
     num_user_values: int = 0
     _shared: dict[Any, Any] = field(default_factory=dict, repr=False)
 
-    def shared(self, derive: Callable[[Self], _T]) -> _T:
+    def shared[T](self, derive: Callable[[Self], T]) -> T:
         """`once`, for what does not depend on the events. It is shared with the graphs of `with_events`."""
         if (key := (derive, self.device)) not in self._shared:
             self._shared[key] = derive(self)
@@ -69,7 +68,7 @@ class Histories(NamedTuple):
     marks: Tensor
 
     @classmethod
-    def of(cls, graph: EventGraph) -> "Histories":
+    def of(cls, graph: EventGraph) -> Histories:
         by_time = graph.times.argsort(stable=True)
         (users, items), times, count = graph.events[by_time].T, graph.times[by_time], len(by_time)
         keys, pairs = (users * graph.num_items + items).unique(return_inverse=True)
@@ -88,21 +87,21 @@ class Histories(NamedTuple):
     def rows(self, num_items: int) -> Adjacency:
         return Adjacency(self.ptr, self.items, num_items)
 
-    def select(self, users: Tensor) -> "Histories":
+    def select(self, users: Tensor) -> Histories:
         ptr, entries = self.rows(0).edges_into(users)
         return Histories(ptr, *(part.index_select(0, entries) for part in self[1:]))
 
-    def where(self, kept: Tensor) -> "Histories":
+    def where(self, kept: Tensor) -> Histories:
         return self if kept.all() else Histories(offsets(kept)[self.ptr], *(part[kept] for part in self[1:]))
 
     @property
     def is_chosen(self) -> Tensor:
         return self.marks[:, 0] > 0
 
-    def positives(self) -> "Histories":
+    def positives(self) -> Histories:
         return self.where(self.is_chosen)
 
-    def adding(self, users: Tensor, items: Tensor, marks: Tensor) -> "Histories":
+    def adding(self, users: Tensor, items: Tensor, marks: Tensor) -> Histories:
         """With one more event, just now and with these `marks`, for each of these distinct pairs."""
         found = positions(users << 32 | items, self.users << 32 | self.items)
         ages, sums, again = self.ages.new_zeros(len(items), 2), marks.repeat(len(items), 1), found >= 0
@@ -116,7 +115,7 @@ class Histories(NamedTuple):
         """How many follow each entry in its history."""
         return self.ptr[1:].index_select(0, self.users) - torch.arange(1, len(self.items) + 1, device=self.ptr.device)
 
-    def latest(self, count: int) -> "Histories":
+    def latest(self, count: int) -> Histories:
         return self.where(self.later_entries() < count)
 
 

@@ -33,7 +33,7 @@ class Users(NamedTuple):
     excluded: Adjacency | None
 
     @classmethod
-    def of(cls, graph: RankerGraph, users: Tensor, is_dated: bool) -> "Users":
+    def of(cls, graph: RankerGraph, users: Tensor, is_dated: bool) -> Users:
         whole, facts = graph.histories.select(users), torch.stack(graph.user_values.out_of(users), 1)
         histories, count, size = whole.latest(LONGEST_HISTORY), len(whole.ptr) - 1, graph.num_items
         owners, lengths = histories.users, whole.ptr.diff().float()

@@ -3,8 +3,6 @@
 Every width is a multiple of `LANES`.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
