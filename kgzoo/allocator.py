@@ -1,6 +1,7 @@
 """Telling the C library's allocator to keep freed memory, which the command line does while it trains."""
 
 import ctypes
+import gc
 import platform
 import threading
 from collections.abc import Iterator
@@ -32,6 +33,12 @@ def return_freed_memory() -> None:
     """Give the system the gaps that a pass over a very large graph has left in the heap."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def collect_garbage() -> None:
+    """A model refers to itself through its stages, so a large one that is done with waits for the collector."""
+    gc.collect()
+    return_freed_memory()
 
 
 def _change_depth(change: int) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 from .rows import PYKEEN, RECBOLE
 
 _PIP_ARGUMENTS = {
-    # Without its declared dependencies, which include Ray, and with a NumPy that still has the names it uses.
-    RECBOLE: "--no-deps recbole==1.2.1 numpy==1.26.4 scipy==1.13.1 pandas==2.2.3 colorlog==4.7.2 "
+    # Without its declared dependencies, which include Ray and a NumPy from before Python 3.14.
+    RECBOLE: "--no-deps recbole==1.2.1 colorlog==4.7.2 "
     "absl-py colorama pytz tabulate tensorboard texttable thop tzdata",
     PYKEEN: "pykeen==1.11.1",
 }

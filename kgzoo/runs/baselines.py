@@ -17,6 +17,7 @@ from kgzoo.predictors.counts import FrequencyPredictor
 # The largest job for which a baseline is fitted, and the largest for which its settings are searched too.
 _EASE_ITEMS = 5000, 2000
 _WALK_STEPS = 2**31, 2**27
+_WALK_WEIGHTS = 2**26
 
 
 def baseline_results(model: Any, first: Any, split: HeldOut, own: Evaluation) -> dict[str, Any] | None:
@@ -55,7 +56,11 @@ def _cheap(data: InteractionData) -> Iterator[tuple[str, Callable[..., Any], boo
     if data.repeats:
         yield "Favourites", models.Favourites, True
     if steps <= _WALK_STEPS[0]:
-        yield "RP3beta", models.RP3beta, steps <= _WALK_STEPS[1]
+        yield (
+            "RP3beta",
+            partial(models.RP3beta, neighbours=min(500, max(1, _WALK_WEIGHTS // items))),
+            steps <= _WALK_STEPS[1],
+        )
     if items <= _EASE_ITEMS[0]:
         yield "EASE", models.EASE, items <= _EASE_ITEMS[1]
     if items <= _EASE_ITEMS[0] and is_dated:

@@ -11,9 +11,11 @@ import yaml
 from pytorch_lightning import Trainer
 from safetensors.torch import save as save_tensors
 
+from kgzoo.allocator import collect_garbage
 from kgzoo.data import storage
 from kgzoo.data.dataset import Dataset
 from kgzoo.data.reading import Reading
+from kgzoo.data.row_blocks import BLOCK
 from kgzoo.errors import DivergedError, KgzooError
 from kgzoo.evaluation.base import ALONE, HeldOut, Processes
 from kgzoo.files import write_bytes, write_text
@@ -194,6 +196,7 @@ class Fit:
             return model, False
         for each in (first, model):
             each.free_graphs()
+        _tidy_after(first)
         splits, same_figures = " and ".join(learned), "The run's figures stay those of the held-out fit."
         added = sum(len(getattr(first.data.splits, split)) for split in learned)
         if model.updates_without_training and added < _NEGLIGIBLE * len(first.data.splits.train):
@@ -224,6 +227,7 @@ class Fit:
         self.folder.seal(about)
         if model.predictor.file is not None:  # The run reads that, and a large graph should not exist twice.
             model.free_graphs()
+            _tidy_after(model)
         if self.given is not None:
             self._attach(self.given.keep_sizes(model), model.data).to(model.device, model.dtype)
             self.given.load_state_dict(model.state_dict())
@@ -317,3 +321,8 @@ class Fit:
         if seed != self.options.seed_everything:
             self.options.seed_everything = self.fixed["seed_everything"] = seed
             self._attach(model, model.data)
+
+
+def _tidy_after(model: Model) -> None:
+    if len(model.data.splits.train) > BLOCK:
+        collect_garbage()

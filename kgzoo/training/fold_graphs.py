@@ -6,6 +6,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from kgzoo.allocator import return_freed_memory
+from kgzoo.data.row_blocks import BLOCK
 from kgzoo.evaluation.base import Processes
 from kgzoo.nn.networks.tables import by_id
 from kgzoo.nn.ranker.graph import PathKind, RankerGraph
@@ -67,4 +69,7 @@ class FoldGraphs:
             graph = graph.once(folds, self.hiding)[number].graph
             vectors = torch.zeros_like(self.early[:, :1]) if number else self.early
         with torch.autocast(graph.device.type, enabled=False):
-            return RankerGraph.of(graph, self.paths, vectors.float())
+            made = RankerGraph.of(graph, self.paths, vectors.float())
+        if len(graph.events) > BLOCK:
+            return_freed_memory()
+        return made

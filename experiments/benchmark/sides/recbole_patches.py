@@ -1,4 +1,4 @@
-"""All that RecBole 1.2.1 needs in order to run without DGL and Ray, on a current torch."""
+"""All that RecBole 1.2.1 needs in order to run without DGL and Ray, on a current torch and NumPy."""
 
 import os
 import sys
@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 import scipy.sparse
 import torch
+from recbole.config import Config
 from recbole.data.dataset import KnowledgeBasedDataset
 from recbole.model.knowledge_aware_recommender.kgat import KGAT
 
@@ -20,6 +21,8 @@ def first_adjacency(model: KGAT) -> torch.Tensor:
 
 
 def apply_patches() -> None:
+    # Its own list of NumPy's old names uses some that NumPy 2 has dropped.
+    Config.compatibility_settings = lambda _: vars(np).update(float=float, int=int)
     KGAT.init_graph = first_adjacency
     KnowledgeBasedDataset._create_ckg_graph = lambda *_: None  # The DGL graph, which only init_graph reads.
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # Its checkpoints hold pickled settings.
