@@ -69,6 +69,7 @@ def measure(path: Path, scratch: Path) -> Iterator[tuple[str, float, float | Non
             assert response.status == 200, content
 
         for query, (_, flags) in cases[0].items():
+            connection.close()  # The server drops one that has been idle. The next request opens another.
             bodies = [case[query][0] for case in cases]
             given = [one] if flags is None else [f"--{name}={value}" for name, value in flags.items()]
             in_python = _median(lambda body, query=query: getattr(run, query)(**body), bodies)
