@@ -11,7 +11,7 @@ from kgzoo.ops.adjacency import Adjacency
 from kgzoo.ops.walks import Links, strongest
 from kgzoo.predictors.base import Array, ItemPredictor, row_arrays, to_numpy
 
-_LEADERS = 128
+_LEADERS, _PAIRS_AT_ONCE = 128, 2048
 
 
 class NeighbourPredictor(ItemPredictor):
@@ -51,6 +51,14 @@ class NeighbourPredictor(ItemPredictor):
 
     def score_among(self, users: Array, items: np.ndarray) -> Tensor:
         return self.score_items(users)[:, items]
+
+    def score_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        scores = to_numpy(self.unreached)[items]
+        for start in range(0, len(users), _PAIRS_AT_ONCE):
+            distinct, rows = np.unique(users[part := slice(start, start + _PAIRS_AT_ONCE)], return_inverse=True)
+            sums = (_matrix(self._rows(distinct)) @ self._matrix)[rows, items[part]]
+            scores[part] = np.where(sums > 0, sums, scores[part])
+        return scores
 
     def score_history(self, items: Array) -> Tensor:
         items = torch.as_tensor(items, device=self.weights.device)
