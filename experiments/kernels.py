@@ -2,7 +2,7 @@
 
     python experiments/kernels.py [KERNEL ...]
 
-The data sets must be in $KGZOO_DATA, with a graph of 10 million triples from `experiments.large` in its folder `large`.
+The data sets must be in $KGZOO_DATA, with a graph of 5 million triples from `experiments.large` in its folder `large`.
 A job takes turns with all kernels on and with one off, and the least time of each
 counts. With OMP_NUM_THREADS=1 the times are processor times, which other programs disturb less.
 """

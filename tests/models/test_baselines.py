@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -121,7 +122,7 @@ def test_the_dated_baselines_halve_a_rows_weight_with_each_half_life():
 
 def test_rp3betas_pairs_have_the_scores_of_its_rows(monkeypatch):
     monkeypatch.setattr("kgzoo.predictors.neighbours._PAIRS_AT_ONCE", 7)
-    predictor = models.RP3beta(0.6, 0.3, neighbours=3).attach(load("demo-films")).predictor
+    predictor = RP3beta(0.6, 0.3, neighbours=3).attach(load("demo-films")).predictor
     users, items = np.random.default_rng(0).integers(40, size=(2, 500))
     expected = predictor.score_items(users).numpy()[np.arange(500), items]
     assert (expected > 0).any() and (expected < 0).any()
