@@ -62,7 +62,7 @@ def _table(value: object, name: str) -> Table:
         if not path.is_file():
             raise KgzooError(f"The {name} table should be the file {path}, and there is no such file. Check the path.")
         return path
-    if not isinstance(value, Table):
+    if not isinstance(value, Table.__value__):
         raise KgzooError(f"The {name} table is a {type(value).__name__}. Give a path or a pandas DataFrame.")
     return value
 

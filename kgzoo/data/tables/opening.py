@@ -21,7 +21,7 @@ from kgzoo.data.tables.workbooks import WORKBOOKS, Workbook
 from kgzoo.data.wording import count
 from kgzoo.errors import KgzooError
 
-Table = Path | pd.DataFrame | Workbook | Sheet
+type Table = Path | pd.DataFrame | Workbook | Sheet
 
 PARQUET, JSON, RDF = (".parquet", ".pq"), (".jsonl", ".ndjson", ".json"), (".nt", ".ttl")
 USUAL = (".csv", ".tsv", ".txt", ".tab", ".dat", ".sif", *PARQUET)
